@@ -1,0 +1,1 @@
+"""The embedded models, and the traffic scene that they run on."""

@@ -1,0 +1,1 @@
+"""Plain PyTorch references in the authors' key layouts, and the reading of their checkpoints."""

@@ -1,0 +1,73 @@
+"""The contract between `Detector` and `Tracker` on one side, and every backend on the other."""
+
+import queue
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from ..errors import BackendError
+from ..manifest import GraphSpec
+
+IMAGE = "image"  # every graph's input from the host: uint8 BGR, (batch, height, width, 3)
+SLOTS = 2
+Outputs = Mapping[str, np.ndarray]
+_CLOSED = -1
+
+
+class Runner(ABC):
+    """Runs one graph. Each slot has its own buffers, so that one frame is prepared while another runs.
+
+    Acquire a slot, fill `images[slot]`, call `run` or `keep`, read the outputs, release the slot.
+    Threads that hold different slots may call at the same time.
+    """
+
+    def __init__(self, spec: GraphSpec, images: list[np.ndarray] | None = None) -> None:
+        self.spec = spec
+        self.images = images or [np.zeros(spec.inputs[IMAGE].shape, np.uint8) for _ in range(SLOTS)]
+        # The slot used last is the one still in the processor's cache.
+        self._free: queue.LifoQueue[int] = queue.LifoQueue()
+        for slot in reversed(range(SLOTS)):
+            self._free.put(slot)
+
+    def acquire(self) -> int:
+        slot = self._free.get()
+        if slot == _CLOSED:
+            self._free.put(slot)
+            raise BackendError("The model is closed.")
+        return slot
+
+    def release(self, slot: int) -> None:
+        self._free.put(slot)
+
+    @abstractmethod
+    def run(self, slot: int, kept: Any = None) -> Outputs:
+        """The outputs by name, valid until the slot is released. `kept` supplies every input but the image."""
+
+    def keep(self, slot: int) -> Any:
+        """Run, and return an opaque handle to the outputs, which stay on the device for another graph's `run`."""
+        return {name: value.copy() for name, value in self.run(slot).items()}
+
+    def infer(self, image: np.ndarray, kept: Any = None, *, keep: bool = False) -> Any:
+        """The whole exchange for a ready-made input, with outputs that own their memory."""
+        slot = self.acquire()
+        try:
+            self.images[slot][:] = image
+            return self.keep(slot) if keep else {name: value.copy() for name, value in self.run(slot, kept).items()}
+        finally:
+            self.release(slot)
+
+    def close(self) -> None:
+        """Wait for the calls in flight, then free everything. Closing twice is harmless."""
+        try:
+            for _ in range(SLOTS):
+                self.acquire()
+        except BackendError:
+            return
+        self._free.put(_CLOSED)
+        self.images = []
+        self._free_resources()
+
+    @abstractmethod
+    def _free_resources(self) -> None: ...

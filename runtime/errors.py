@@ -1,0 +1,76 @@
+"""The one family of exceptions that a user's mistake raises, and imports that name their remedy."""
+
+import importlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from types import ModuleType
+
+
+class AnchorlessError(Exception):
+    """A problem that the user can fix. The message names the cause."""
+
+
+class InputError(AnchorlessError, ValueError):
+    """A bad argument, frame, box, source or data set."""
+
+
+class ModelError(AnchorlessError):
+    """A checkpoint, an ONNX file or a model folder that cannot be used."""
+
+
+class BackendError(AnchorlessError):
+    """A backend that is missing, or that failed."""
+
+
+class MismatchError(AnchorlessError):
+    """A model whose results differ from its reference's."""
+
+
+class MissingPackageError(BackendError):
+    """An optional dependency that is not installed."""
+
+
+_EXTRAS = {
+    "cv2": "cpu",
+    "onnxruntime": "cpu",
+    "onnx": "onnx",
+    "onnx_ir": "onnx",
+    "onnxscript": "onnx",
+    "torch": "export",
+    "timm": "train",
+    "pycocotools": "eval",
+    "matplotlib": "eval",
+    "yaml": "eval",
+    "openvino": "openvino",
+    "tritonclient": "triton",
+    "grpc": "triton",
+    "tensorrt": "gpu",
+    "tensorrt_rtx": "rtx",
+    "cuda": "gpu",
+    "pycuda": "pycuda",
+}
+
+
+@contextmanager
+def explain_missing_packages() -> Iterator[None]:
+    """Turn the failed import of an optional dependency into the command that installs it."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        package = (error.name or "").partition(".")[0]
+        if package not in _EXTRAS:
+            raise
+        raise MissingPackageError(
+            f'{package} is not installed. In the anchorless checkout, run: pip install ".[{_EXTRAS[package]}]"'
+        ) from error
+
+
+def require(module: str) -> ModuleType:
+    with explain_missing_packages():
+        return importlib.import_module(module)
+
+
+def first_line(error: BaseException) -> str:
+    """The gist of another library's exception."""
+    lines = str(error).strip().splitlines()
+    return lines[0][:300] if lines else type(error).__name__

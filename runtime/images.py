@@ -1,0 +1,57 @@
+"""Image files, and the one check of the frames that users hand in."""
+
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from .errors import InputError
+from .files import natural_order, written_whole
+
+IMAGE_SUFFIXES = frozenset(
+    (".jpg", ".jpeg", ".jfif", ".jp2", ".png", ".bmp", ".tif", ".tiff", ".webp", ".avif", ".gif", ".pgm", ".ppm", ".pnm")
+)
+MAX_FRAME_SIDE = 32766  # OpenCV's warps keep coordinates in 16 bits
+
+
+def is_image(path: Path) -> bool:
+    return path.suffix.lower() in IMAGE_SUFFIXES
+
+
+def list_images(folder: Path, *, recursive: bool = False) -> list[Path]:
+    """In natural order, without hidden files such as the `._photo.jpg` that macOS leaves."""
+    entries = folder.rglob("*") if recursive else folder.iterdir()
+    return natural_order(path for path in entries if is_image(path) and path.name[0] != "." and not path.is_dir())
+
+
+def read_image(path: Path) -> np.ndarray:
+    """Upright 8-bit BGR, whatever the file's orientation, depth or colour space."""
+    try:
+        image = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_COLOR)
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+    except cv2.error as error:
+        if "CV_IO_MAX_IMAGE" in str(error):
+            raise InputError(f"{path} has more pixels than OPENCV_IO_MAX_IMAGE_PIXELS allows.") from None
+        image = None
+    if image is None:
+        raise InputError(f"{path} is damaged, or is not an image.")
+    return checked_frame(image, str(path))
+
+
+def write_image(path: Path, image: np.ndarray) -> None:
+    if not is_image(path) or not cv2.haveImageWriter(f"image{path.suffix}"):
+        raise InputError(f"Cannot save a picture as {path}. End the name in .jpg or .png.")
+    with written_whole(path) as scratch:
+        scratch.write_bytes(cv2.imencode(path.suffix, image)[1].tobytes())
+
+
+def checked_frame(frame: object, name: str = "The frame") -> np.ndarray:
+    if not isinstance(frame, np.ndarray):
+        hint = " (OpenCV returns None for what it cannot read)" if frame is None else ""
+        raise InputError(f"{name} is {type(frame).__name__}{hint}; expected a numpy array of HxWx3 uint8 BGR.")
+    if frame.dtype != np.uint8 or frame.ndim != 3 or frame.shape[2] not in (3, 4) or not frame.size:
+        raise InputError(f"{name} is {frame.dtype} of shape {frame.shape}; expected HxWx3 uint8 BGR, or HxWx4 BGRx.")
+    if max(frame.shape) > MAX_FRAME_SIDE:
+        raise InputError(f"{name} is {frame.shape[1]}x{frame.shape[0]}; a side may have {MAX_FRAME_SIDE} pixels.")
+    return frame

@@ -1,0 +1,108 @@
+"""`Tracker`: follow one target from frame to frame."""
+
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..postprocess.siamban import siamban_step
+from ..postprocess.siamcar import siamcar_step
+from ..postprocess.tracking import PUBLISHED_SETTINGS, Target, TrackSettings
+from .crop import Color, crop_patch, mean_color
+from .errors import InputError
+from .images import checked_frame
+from .loading import ModelSource, ModelUser
+from .manifest import Manifest
+
+_MAX_BOX_TO_FRAME = 4
+
+
+@dataclass(frozen=True)
+class TrackStep:
+    xywh: tuple[float, float, float, float]
+    score: float  # 0 to 1; it falls when the target is hidden or gone
+
+
+class Tracker(ModelUser):
+    """For several targets, give each its own tracker on one loaded model: `Tracker(first.model)`.
+
+    `settings` is the name of published settings, or a `TrackSettings`. The default is the model's own.
+    """
+
+    def __init__(
+        self, model: ModelSource, settings: str | TrackSettings | None = None, *, backend: str = "auto",
+        build: bool = True,
+    ) -> None:  # fmt: skip
+        super().__init__(model, "tracker", backend, build)
+        manifest = self.model.manifest
+        assert manifest.tracker
+        if isinstance(settings, str):
+            settings = published_settings(manifest.task, settings)
+        self.settings = settings or manifest.tracker.settings
+        self._target: Target | None = None
+        self._fill: Color = (0, 0, 0)
+        self._template: Any = None
+
+    def init(self, frame: np.ndarray, xywh: Iterable[float]) -> TrackStep:
+        """Start, or start again, on the target in this box."""
+        box = _checked_box(xywh, checked_frame(frame))
+        target, fill, runner = Target.from_xywh(*box), mean_color(frame), self.model.runners["template"]
+        slot = runner.acquire()
+        try:
+            crop_patch(frame, target, fill, runner.images[slot][0])
+            self._template = runner.keep(slot)
+        finally:
+            runner.release(slot)
+        self._target, self._fill = target, fill
+        return TrackStep(box, 1.0)
+
+    def update(self, frame: np.ndarray) -> TrackStep:
+        if self._target is None:
+            raise InputError("The tracker has no target yet. Call init(frame, (x, y, w, h)) before update.")
+        height, width, _ = checked_frame(frame).shape
+        runner = self.model.runners["search"]
+        slot = runner.acquire()
+        try:
+            crop_patch(frame, self._target, self._fill, runner.images[slot][0])
+            maps = {name: value[0] for name, value in runner.run(slot, self._template).items()}
+            self._target, score = step(self.model.manifest, maps, self._target, (width, height), self.settings)
+        finally:
+            runner.release(slot)
+        return TrackStep(self._target.xywh, score)
+
+
+def step(
+    manifest: Manifest, maps: Mapping[str, np.ndarray], target: Target, frame_wh: tuple[int, int],
+    settings: TrackSettings,
+) -> tuple[Target, float]:  # fmt: skip
+    assert manifest.tracker
+    if manifest.task == "siamcar":
+        return siamcar_step(maps, target, frame_wh, settings)
+    return siamban_step(maps, target, frame_wh, settings, manifest.tracker.stride)
+
+
+def published_settings(task: str, name: str) -> TrackSettings:
+    table = {key.replace("_", ""): settings for key, settings in PUBLISHED_SETTINGS[task].items()}
+    settings = table.get(name.lower().replace("-", "").replace("_", ""))
+    if settings is None:
+        raise InputError(f"{task} has no settings named {name!r}. Choose from {', '.join(PUBLISHED_SETTINGS[task])}.")
+    return settings
+
+
+def _checked_box(xywh: Iterable[float], frame: np.ndarray) -> tuple[float, float, float, float]:
+    try:
+        x, y, width, height = box = tuple(map(float, xywh))
+    except (TypeError, ValueError):
+        raise InputError(f"The box is {xywh!r}; expected four numbers: x, y, width, height.") from None
+    frame_h, frame_w, _ = frame.shape
+    if not all(map(math.isfinite, box)):
+        raise InputError(f"The box {box} is not finite.")
+    if width < 1 or height < 1:
+        raise InputError(f"The box {box} is empty. It is x, y, width and height in pixels, each side at least 1.")
+    if x >= frame_w or y >= frame_h or x + width <= 0 or y + height <= 0:
+        raise InputError(f"The box {box} lies wholly outside the {frame_w}x{frame_h} frame.")
+    if max(width, height) > _MAX_BOX_TO_FRAME * max(frame_w, frame_h):
+        raise InputError(f"The box {box} is over {_MAX_BOX_TO_FRAME} times as large as the {frame_w}x{frame_h} frame.")
+    return x, y, width, height

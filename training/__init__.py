@@ -1,0 +1,1 @@
+"""Targets, losses and the training loop for detectors and trackers."""
