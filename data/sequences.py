@@ -19,11 +19,18 @@ class LabelledSequence:
     xywh: np.ndarray  # (frames, 4); NaN where the target is absent or the label is withheld
 
 
+def _label_files(root: Path) -> list[Path]:
+    return next((found for depth in range(3) if (found := natural_order(root.glob("*/" * depth + _LABELS)))), [])
+
+
+def has_sequences(root: Path) -> bool:
+    return bool(_label_files(root))
+
+
 def read_sequences(root: Path) -> list[LabelledSequence]:
     """`root` is one sequence's folder, or holds such folders, at most two levels down."""
-    files = next((found for depth in range(3) if (found := natural_order(root.glob("*/" * depth + _LABELS)))), [])
     # OTB's Human4 has an empty file for a second target.
-    sequences = [_read_sequence(path) for path in files if path.stem.count(".") == 0 or read_lines(path)]
+    sequences = [_read_sequence(path) for path in _label_files(root) if path.stem.count(".") == 0 or read_lines(path)]
     if not sequences:
         raise InputError(f"{root} holds no sequence: expected folders of frames, each with a groundtruth text file.")
     return sequences

@@ -14,6 +14,7 @@ FORMAT_VERSION = 1
 MAX_TOP_K = 3840  # TensorRT's limit for TopK
 MAX_INPUT_SIDE = 4096
 MAX_BATCH = 64
+_MAX_SHARE = 2  # a mean or std above this was surely meant in pixel values
 
 Task = Literal["ctdet", "multi_pose", "ddd", "siamcar", "siamban"]
 Target = Literal["tensorrt", "cpu"]
@@ -37,10 +38,10 @@ class Preprocessing:
     def __post_init__(self) -> None:
         if len(self.size_wh) != 2 or not all(0 < side <= MAX_INPUT_SIDE for side in self.size_wh):
             raise InputError(f"The input size {self.size_wh} must be a width and a height of 1 to {MAX_INPUT_SIDE}.")
-        if len(self.mean) != 3 or not all(0 <= value <= 1 for value in self.mean):
-            raise InputError(f"The mean {self.mean} must be three numbers in 0..1. Divide pixel values by 255.")
-        if len(self.std) != 3 or not all(0 < value <= 1 for value in self.std):
-            raise InputError(f"The std {self.std} must be three numbers above 0, up to 1. Divide pixel values by 255.")
+        if len(self.mean) != 3 or not all(abs(value) <= _MAX_SHARE for value in self.mean):
+            raise InputError(f"The mean {self.mean} must be three numbers on a scale of 0 to 1, not to 255.")
+        if len(self.std) != 3 or not all(0 < value <= _MAX_SHARE for value in self.std):
+            raise InputError(f"The std {self.std} must be three positive numbers on a scale of 0 to 1, not to 255.")
 
     @classmethod
     def raw_pixels(cls, side: int) -> "Preprocessing":

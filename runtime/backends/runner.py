@@ -1,6 +1,7 @@
 """The contract between `Detector` and `Tracker` on one side, and every backend on the other."""
 
 import queue
+import threading
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from typing import Any
@@ -71,3 +72,18 @@ class Runner(ABC):
 
     @abstractmethod
     def _free_resources(self) -> None: ...
+
+
+class OneAtATime(Runner):
+    """For a runtime that spreads one run over all cores, where two runs at once would only fight."""
+
+    def __init__(self, spec: GraphSpec) -> None:
+        super().__init__(spec)
+        self._running = threading.Lock()
+
+    def run(self, slot: int, kept: Any = None) -> Outputs:
+        with self._running:
+            return self._run_alone(slot, kept)
+
+    @abstractmethod
+    def _run_alone(self, slot: int, kept: Any) -> Outputs: ...

@@ -1,0 +1,192 @@
+"""A thin layer on onnx_ir for the rewrites: add nodes anywhere, then tidy up once."""
+
+import itertools
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx_ir as ir
+from onnx_ir.passes import common as passes
+
+from ..runtime.manifest import GraphSpec, TensorSpec
+
+OPSET = 19  # 20 renames GridSample's modes, which several TensorRT releases then read as nearest-neighbour
+IR_VERSION = 9
+Value, Node, DataType = ir.Value, ir.Node, ir.DataType
+
+
+def constant(value: Value | None) -> np.ndarray | None:
+    tensor = None if value is None else ir.convenience.get_const_tensor(value)
+    return None if tensor is None else tensor.numpy()
+
+
+def shape(value: Value) -> tuple[int, ...]:
+    assert value.shape is not None, f"{value.name} has no shape"
+    return value.shape.numpy()
+
+
+def attribute(node: Node, name: str, default: Any = None) -> Any:
+    found = node.attributes[name].value if name in node.attributes else default
+    return tuple(found) if isinstance(found, list) else found
+
+
+def operands(node: Node) -> list[Value]:
+    return [value for value in node.inputs if value is not None]
+
+
+def made_by(value: Value, op_type: str) -> Node | None:
+    node = value.producer()
+    return node if node is not None and node.op_type == op_type else None
+
+
+def only_use(value: Value, op_type: str) -> Node | None:
+    users = value.consumers()
+    return users[0] if len(users) == 1 and users[0].op_type == op_type and not value.is_graph_output() else None
+
+
+def conv_weights(node: Node) -> tuple[np.ndarray, np.ndarray] | None:
+    """The constant weight and bias of a Conv or ConvTranspose; None if the weight is computed."""
+    _, weight, *rest = map(constant, operands(node))
+    if weight is None or any(bias is None for bias in rest):
+        return None
+    channels = weight.shape[1] * attribute(node, "group", 1) if node.op_type == "ConvTranspose" else len(weight)
+    return weight, np.asarray(rest[0]) if rest else np.zeros(channels, weight.dtype)
+
+
+def upstream(values: Iterable[Value], stop_at: Callable[[Node], bool]) -> set[Node]:
+    """The nodes that lead to `values`, back to and including those where `stop_at` holds."""
+    found: set[Node] = set()
+    pending = list(values)
+    while pending:
+        node = pending.pop().producer()
+        if node is not None and node not in found:
+            found.add(node)
+            pending += [] if stop_at(node) else operands(node)
+    return found
+
+
+class Graph:
+    def __init__(self, model: ir.Model) -> None:
+        self.model, self.body = model, model.graph
+        self._taken = {value.name for value in self.values()} | {node.name for node in self.body}
+        self._counter = itertools.count()
+
+    @classmethod
+    def load(cls, path: Path) -> "Graph":
+        return cls(ir.load(path))
+
+    def copy(self) -> "Graph":
+        return Graph(self.model.clone())
+
+    def to_bytes(self) -> bytes:
+        return ir.to_proto(self.model).SerializeToString()
+
+    def values(self) -> list[Value]:
+        return [*self.body.inputs, *self.body.initializers.values(), *(v for node in self.body for v in node.outputs)]
+
+    def nodes(self, *op_types: str) -> list[Node]:
+        return [node for node in self.body if node.op_type in op_types]
+
+    @property
+    def inputs(self) -> dict[str, Value]:
+        return {str(value.name): value for value in self.body.inputs}
+
+    @property
+    def outputs(self) -> dict[str, Value]:
+        return {str(value.name): value for value in self.body.outputs}
+
+    def _fresh(self, stem: str) -> str:
+        while (name := f"{stem}_{next(self._counter)}") in self._taken:
+            pass
+        return name
+
+    def const(self, content: Any) -> Value:
+        """Python's floats become float32, and its integers int64."""
+        array = np.asarray(content)
+        array = array.astype(np.float32) if array.dtype == np.float64 else array
+        value = ir.val(self._fresh("const"), const_value=ir.tensor(array.copy(order="C")))
+        value.shape, value.dtype = ir.Shape(array.shape), DataType.from_numpy(array.dtype)
+        self.body.register_initializer(value)
+        return value
+
+    def op(self, op_type: str, *inputs: Any, name: str | None = None, **attributes: Any) -> Value:
+        """Add a node, and return its first output. An input that is no `Value` becomes a constant."""
+        values = [item if item is None or isinstance(item, Value) else self.const(item) for item in inputs]
+        count = 2 if op_type == "TopK" else 1
+        outputs = [Value(name=self._fresh(op_type.lower())) for _ in range(count)]
+        self.body.append(ir.node(op_type, values, attributes, outputs=outputs, name=name or self._fresh(op_type)))
+        return outputs[0]
+
+    def slice(self, value: Value, spans: Mapping[int, tuple[int, int]]) -> Value:
+        """`spans` gives the start and the end along some axes."""
+        return self.op("Slice", value, [s for s, _ in spans.values()], [e for _, e in spans.values()], list(spans))
+
+    def cast(self, value: Value, to: DataType) -> Value:
+        return self.op("Cast", value, to=int(to))
+
+    def replace(self, old: Value, new: Value) -> None:
+        """Every use of `old` takes `new`, which must not itself be computed from `old`."""
+        ir.convenience.replace_all_uses_with(old, new)
+        if old.is_graph_output():
+            self.set_outputs({name: new if value is old else value for name, value in self.outputs.items()})
+
+    def replace_input(self, old: Value, name: str, dims: tuple[int, ...], dtype: DataType) -> Value:
+        """Put a new input in the place of `old`. The caller connects it."""
+        self._vacate(name)
+        new = ir.val(name, dtype, ir.Shape(dims))
+        self.body.inputs[list(self.body.inputs).index(old)] = new
+        return new
+
+    def set_outputs(self, outputs: Mapping[str, Value]) -> None:
+        named: list[Value] = []
+        for name, value in outputs.items():
+            value = self.op("Identity", value) if value.producer() is None or value in named else value
+            self._vacate(name)
+            value.name = name
+            named.append(value)
+        self.body.outputs.clear()
+        self.body.outputs.extend(named)
+
+    def _vacate(self, name: str) -> None:
+        for value in self.values():
+            if value.name == name:
+                value.name = self._fresh(name)
+
+    def forget_shapes(self) -> None:
+        for node in self.body:
+            for value in node.outputs:
+                value.shape = value.type = None
+
+    def tidy(self) -> "Graph":
+        """Order the nodes, drop what nothing uses, and infer every shape."""
+        self.body.sort()
+        passes.RemoveUnusedNodesPass()(self.model)
+        passes.NameFixPass()(self.model)
+        passes.ShapeInferencePass()(self.model)
+        return self
+
+    def spec(self, file: str) -> GraphSpec:
+        def tensors(values: Mapping[str, Value]) -> dict[str, Any]:
+            return {name: TensorSpec(shape(v), v.dtype.numpy().name) for name, v in values.items()}  # pyright: ignore
+
+        return GraphSpec(file, tensors(self.inputs), tensors(self.outputs))
+
+
+def simplified(model: ir.Model) -> Graph:
+    """Fold constants and batch norms, and name each convolution after its layer, so that users can refer to it."""
+    from onnxscript import optimizer
+
+    optimizer.optimize(model)
+    # The exporter's notes on each node hold stack traces, with the paths of the user's machine.
+    passes.ClearMetadataAndDocStringPass()(model)
+    passes.LiftConstantsToInitializersPass(lift_all_constants=True, size_limit=0)(model)
+    passes.RemoveUnusedOpsetsPass()(model)
+    model.ir_version = IR_VERSION
+    graph = Graph(model)
+    for holder in (model, graph.body, *graph.values()):
+        holder.metadata_props.clear()
+    for node in graph.nodes("Conv", "ConvTranspose", "DeformConv"):
+        if (weight := str(operands(node)[1].name)).endswith(".weight"):
+            node.name = weight.removesuffix(".weight").removeprefix("network.")
+    return graph.tidy()

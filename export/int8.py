@@ -1,0 +1,74 @@
+"""INT8 in the graph itself, as Q/DQ pairs in each target's form."""
+
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from ..runtime.errors import require
+from ..runtime.manifest import Target
+from .fp16 import output_stage
+from .graph import IR_VERSION, Graph, Node, attribute, constant, operands, shape
+from .observation import Feed
+from .quiet import quiet
+
+_GLUE = ("Add", "Relu", "Clip", "MaxPool", "Concat", "DepthToSpace", "Slice")
+
+
+def to_int8(graph: Graph, feeds: list[Feed], target: Target, keep: set[str]) -> Graph:
+    quantization = require("onnxruntime.quantization")
+    chosen = {node for node in graph.nodes("Conv", "ConvTranspose") if node.name not in keep} - _sensitive(graph)
+    if not chosen:
+        return graph
+    if target == "tensorrt":
+        # Signed and symmetric, on the layers' inputs alone: TensorRT fuses the rest itself.
+        activations = quantization.QuantType.QInt8
+        extra = {"ActivationSymmetric": True, "QuantizeBias": False, "MinimumRealRange": 1e-4}
+        extra["OpTypesToExcludeOutputQuantization"] = ["Conv", "ConvTranspose"]
+    else:
+        activations, extra = quantization.QuantType.QUInt8, {}
+        chosen |= _glue_between(graph, chosen)
+
+    class Reader(quantization.CalibrationDataReader):
+        remaining = iter(feeds)
+
+        def get_next(self) -> Any:
+            return next(self.remaining, None)
+
+    with tempfile.TemporaryDirectory() as scratch, quiet():
+        path = Path(scratch) / "graph.onnx"
+        path.write_bytes(graph.to_bytes())
+        quantization.quantize_static(
+            path,
+            path,
+            Reader(),
+            quant_format=quantization.QuantFormat.QDQ,
+            op_types_to_quantize=sorted({node.op_type for node in chosen}),
+            nodes_to_quantize=[node.name for node in chosen],
+            per_channel=True,
+            activation_type=activations,
+            weight_type=quantization.QuantType.QInt8,
+            extra_options={"WeightSymmetric": True, **extra},
+        )
+        quantised = Graph.load(path)
+    quantised.model.ir_version = IR_VERSION
+    return quantised.tidy()
+
+
+def _sensitive(graph: Graph) -> set[Node]:
+    """The output stage; depthwise layers and the gates on pooled features, whose channels differ too much in range."""
+    layers = graph.nodes("Conv", "ConvTranspose")
+    found = {node for node in layers if attribute(node, "group", 1) > 1 or constant(operands(node)[1]) is None}
+    found |= {node for node in layers if shape(node.outputs[0])[2:] == (1, 1)}
+    return found | output_stage(graph)
+
+
+def _glue_between(graph: Graph, chosen: set[Node]) -> set[Node]:
+    """The cheap nodes whose inputs are all quantised, so that a CPU need not go back to floats around them."""
+    quantised = {value for node in chosen for value in node.outputs}
+    glue = set()
+    for node in graph.nodes(*_GLUE):
+        data = operands(node)[:1] if node.op_type in ("Slice", "Clip") else operands(node)
+        if quantised.issuperset(data):
+            glue.add(node)
+            quantised.update(node.outputs)
+    return glue - output_stage(graph)

@@ -1,0 +1,152 @@
+"""Runs an engine with nothing allocated per frame: one graph launch and one wait."""
+
+import math
+import threading
+import weakref
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Protocol
+
+import numpy as np
+
+from ..backends.runner import IMAGE, SLOTS, Outputs, Runner
+from ..manifest import GraphSpec, TensorSpec
+from .driver import Driver
+
+_ALIGNMENT = 256  # what TensorRT asks of a tensor's address
+
+
+class Engine(Protocol):
+    def enqueue(self, addresses: Mapping[str, int], stream: int) -> None: ...
+
+    def close(self) -> None: ...
+
+
+class _Layout:
+    """Several tensors in one block of memory, so that one copy moves them all."""
+
+    def __init__(self, tensors: Mapping[str, TensorSpec]) -> None:
+        self._tensors, self._offsets, self.size = tensors, {}, 0
+        for name in sorted(tensors):
+            self._offsets[name] = self.size
+            size = math.prod(tensors[name].shape) * np.dtype(tensors[name].dtype).itemsize
+            self.size += math.ceil(size / _ALIGNMENT) * _ALIGNMENT
+
+    def addresses(self, start: int) -> dict[str, int]:
+        return {name: start + offset for name, offset in self._offsets.items()}
+
+    def views(self, block: np.ndarray) -> dict[str, np.ndarray]:
+        return {name: np.ndarray(t.shape, t.dtype, block, self._offsets[name]) for name, t in self._tensors.items()}
+
+
+@dataclass(frozen=True, eq=False)
+class _Kept:
+    address: int
+
+
+@dataclass(frozen=True)
+class _Slot:
+    image: np.ndarray
+    outputs: dict[str, np.ndarray]
+    output_address: int
+    launch: Callable[[], None]
+    done: Any
+
+
+class CudaRunner(Runner):
+    """Owns the driver, and the engine that `load_engine` makes once the context is current.
+
+    Both slots share one stream, so the next frame can be queued while this one runs, and one execution context
+    serves them in turn.
+    """
+
+    def __init__(self, spec: GraphSpec, driver: Driver, load_engine: Callable[[], Engine]) -> None:
+        self._driver, self._lock, self._resources = driver, threading.Lock(), ExitStack()
+        self._release_all = weakref.finalize(self, _release, driver, self._resources)
+        self._image_layout, self._output_layout = _Layout({IMAGE: spec.inputs[IMAGE]}), _Layout(spec.outputs)
+        self._kept_layout = _Layout({name: tensor for name, tensor in spec.inputs.items() if name != IMAGE})
+        self._loaded: _Kept | None = None
+        self._spare_blocks: list[int] = []
+        try:
+            with driver:
+                self._engine = load_engine()
+                self._resources.callback(self._engine.close)
+                self._stream = self._own(driver.create_stream(), driver.destroy_stream)
+                self._kept_address = self._allocate(self._kept_layout.size) if self._kept_layout.size else 0
+                self._slots = [self._make_slot() for _ in range(SLOTS)]
+                self._resources.callback(driver.synchronize, self._stream)
+        except BaseException:
+            self._release_all()
+            raise
+        super().__init__(spec, [slot.image for slot in self._slots])
+
+    def _own(self, resource: Any, release: Callable[[Any], None]) -> Any:
+        self._resources.callback(release, resource)
+        return resource
+
+    def _allocate(self, size: int) -> int:
+        return self._own(self._driver.allocate(size), self._driver.free)
+
+    def _make_slot(self) -> _Slot:
+        driver, engine, stream = self._driver, self._engine, self._stream
+        layouts = self._image_layout, self._output_layout
+        image, outputs = (self._own(driver.allocate_pinned(layout.size), driver.free_pinned) for layout in layouts)
+        image[:] = 0
+        image_address, output_address = (
+            driver.mapped_address(block) if driver.integrated else self._allocate(block.size) for block in (image, outputs)
+        )
+        addresses = self._kept_layout.addresses(self._kept_address)
+        addresses |= self._image_layout.addresses(image_address) | self._output_layout.addresses(output_address)
+
+        def enqueue() -> None:
+            if not driver.integrated:
+                driver.upload(image_address, image, stream)
+            engine.enqueue(addresses, stream)
+            if not driver.integrated:
+                driver.download(outputs, output_address, stream)
+
+        try:
+            enqueue()  # TensorRT finishes its set-up in the first run, which therefore cannot be captured
+        finally:
+            driver.synchronize(stream)
+        graph = driver.capture(stream, enqueue)
+        launch = enqueue if graph is None else partial(driver.launch, self._own(graph, driver.destroy_graph), stream)
+        done = self._own(driver.create_event(), driver.destroy_event)
+        return _Slot(self._image_layout.views(image)[IMAGE], self._output_layout.views(outputs), output_address, launch, done)
+
+    def run(self, slot: int, kept: Any = None) -> Outputs:
+        driver, buffers = self._driver, self._slots[slot]
+        with driver:
+            with self._lock:
+                if kept is not self._loaded:  # a captured graph reads fixed addresses
+                    driver.copy(self._kept_address, kept.address, self._kept_layout.size, self._stream)
+                    self._loaded = kept
+                buffers.launch()
+                driver.record(buffers.done, self._stream)
+            driver.wait(buffers.done)
+        return buffers.outputs
+
+    def keep(self, slot: int) -> Any:
+        driver, buffers, size = self._driver, self._slots[slot], self._output_layout.size
+        with driver, self._lock:
+            kept = _Kept(self._spare_blocks.pop() if self._spare_blocks else self._allocate(size))
+            # A finaliser may run in any thread at any time, so it makes no CUDA call: the block waits for reuse.
+            weakref.finalize(kept, self._spare_blocks.append, kept.address)
+            buffers.launch()
+            driver.copy(kept.address, buffers.output_address, size, self._stream)
+            driver.synchronize(self._stream)
+        return kept
+
+    def _free_resources(self) -> None:
+        self._slots, self._loaded = [], None
+        self._release_all()
+
+
+def _release(driver: Driver, resources: ExitStack) -> None:
+    try:
+        with driver:
+            resources.close()
+    finally:
+        driver.close()
