@@ -35,7 +35,9 @@ def score_detector(detector: Detector, dataset: DetectionSet) -> DetectionScores
     def frames() -> Iterator[np.ndarray]:
         for sample in dataset.samples:
             image, xyxy = sample.load()
-            for (x1, y1, x2, y2), class_id, ignored in zip(xyxy.tolist(), sample.class_ids, sample.ignored, strict=True):
+            for (x1, y1, x2, y2), class_id, ignored in zip(
+                xyxy.tolist(), sample.class_ids, sample.ignored, strict=True
+            ):
                 box = {"bbox": [x1, y1, x2 - x1, y2 - y1], "iscrowd": int(ignored)}
                 truth.append({"image_id": sample.image_id, "category_id": dataset.category_ids[class_id], **box})
             yield image

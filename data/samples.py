@@ -27,7 +27,9 @@ class Sample:
     relative: bool = False
 
     @classmethod
-    def of(cls, path: Path, image_id: int, rows: list[tuple[float, ...]], source: Path, relative: bool = False) -> "Sample":
+    def of(
+        cls, path: Path, image_id: int, rows: list[tuple[float, ...]], source: Path, relative: bool = False
+    ) -> "Sample":
         """From rows of (x1, y1, x2, y2, class, ignored), read from `source`."""
         if not path.is_file():
             raise InputError(f"The image {path} is missing, but {source} labels it.")

@@ -23,6 +23,8 @@ def render_dataset(root: Path, count: int) -> None:
         split = root / ("val" if number % 10 == 9 else "train")
         boxes = np.hstack([(xyxy[:, :2] + xyxy[:, 2:]) / 2, xyxy[:, 2:] - xyxy[:, :2]]) / (_SIZE_WH * 2)
         write_image(split / "images" / f"{number}.jpg", image)
-        write_text(split / "labels" / f"{number}.txt", "".join(f"0 {x:.5f} {y:.5f} {w:.5f} {h:.5f}\n" for x, y, w, h in boxes))
+        write_text(
+            split / "labels" / f"{number}.txt", "".join(f"0 {x:.5f} {y:.5f} {w:.5f} {h:.5f}\n" for x, y, w, h in boxes)
+        )
     held_out = "val: val/images\n" if count >= 10 else ""
     write_text(root / "data.yaml", f"train: train/images\n{held_out}names: [vehicle]\n")

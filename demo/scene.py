@@ -23,6 +23,9 @@ class View(NamedTuple):
     distance: float
 
 
+STREET_VIEW = View(pitch=33, yaw=52, distance=30)
+
+
 class SceneFrame(NamedTuple):
     image: np.ndarray
     xyxy: np.ndarray
@@ -83,7 +86,11 @@ class Scene:
 
         shadows = np.full_like(image, 255)
         for *_, points in placed:
-            _fill(shadows, _hull(self._project(points - self._sun * points[:, 2:] / self._sun[2])), [255 * self._shade] * 3)
+            _fill(
+                shadows,
+                _hull(self._project(points - self._sun * points[:, 2:] / self._sun[2])),
+                [255 * self._shade] * 3,
+            )
         cv2.multiply(image, cv2.blur(shadows, (5, 5)), image, 1 / 255)
         outlines = {}
         for _, number, origin, heading, points in placed:
@@ -117,7 +124,9 @@ class Scene:
 
         verge = np.array([(60, 120, 85), (95, 140, 150), (120, 122, 125)][rng.integers(3)]) + rng.normal(0, 8, 3)
         ground, edge = np.full((side, side, 3), verge.clip(0, 255), np.uint8), lanes * _LANE / 2
-        for x, y, radius in zip(*rng.integers(side, size=(2, 500)).tolist(), rng.integers(5, 28, 500).tolist(), strict=True):
+        for x, y, radius in zip(
+            *rng.integers(side, size=(2, 500)).tolist(), rng.integers(5, 28, 500).tolist(), strict=True
+        ):
             cv2.circle(ground, (x, y), radius, (verge * rng.uniform(0.6, 1.1, 3)).tolist(), -1, cv2.LINE_AA)
         ground[:, band(-edge - 2.2, edge + 2.2)] = rng.integers(140, 185)
         ground[:, band(-edge - 0.3, edge + 0.3)] = rng.integers(65, 125) + rng.integers(-4, 5, 3)
@@ -132,6 +141,11 @@ class Scene:
         to_metres = np.array([[1 / per_metre, 0, -_GROUND_SIDE / 2], [0, 1 / per_metre, -_GROUND_SIDE / 2], [0, 0, 1]])
         homography = self._camera @ np.column_stack([np.eye(3)[:, :2], -self._eye]) @ to_metres
         return cv2.warpPerspective(ground, homography, self.size_wh, borderMode=cv2.BORDER_REFLECT)
+
+
+def street_clip(size_wh: tuple[int, int], frames: int = 10) -> list[np.ndarray]:
+    scene = Scene(0, size_wh, STREET_VIEW)
+    return [scene.frame(index).image for index in range(frames)]
 
 
 def _hull(pixels: np.ndarray) -> np.ndarray:

@@ -61,14 +61,18 @@ def make_vehicle(rng: Generator) -> Vehicle:
 
     body = add_shell(ring(half, (0, 1), 0.25, nose), ring(half * 0.97, (0.01, 0.98), waist, nose))
     for wall in (2, 4, 0, 6):
-        add_decal(body[wall], (0.05, 0.95), (0.55, 0.88), np.array([235, 250, 255] if wall in (2, 4) else [30, 30, 215]))
+        add_decal(
+            body[wall], (0.05, 0.95), (0.55, 0.88), np.array([235, 250, 255] if wall in (2, 4) else [30, 30, 215])
+        )
     add_decal(body[3], (0.1, 0.9), (0.3, 0.75), dark)
     add_decal(body[7], (0.3, 0.7), (0.35, 0.55), np.full(3, 230.0))
     turn = np.linspace(0, 2 * np.pi, 12, endpoint=False)
     for side in (-1, 1):
         for axle in (-0.3 * length, 0.31 * length):
             for radius, color in ((0.36, dark), (0.2, np.full(3, 170.0))):
-                rim = np.column_stack([np.full(12, side * half), axle + radius * np.cos(turn), 0.36 + radius * np.sin(turn)])
+                rim = np.column_stack(
+                    [np.full(12, side * half), axle + radius * np.cos(turn), 0.36 + radius * np.sin(turn)]
+                )
                 faces.append(Face(rim, np.array([side, 0.0, 0.0]), color))
     cabin = add_shell(ring(half * 0.95, base, waist, 0.15), ring(half * (0.93 if roof > 2 else 0.76), top, roof, 0.12))
     panes = 7 if length > 8 else 2

@@ -8,10 +8,11 @@ from ..runtime.errors import explain_missing_packages
 if TYPE_CHECKING:
     from .conversion import convert
     from .exporter import export
+    from .packaging import package
     from .wrapping import wrap
 
-__all__ = ["convert", "export", "wrap"]
-_HOMES = {"convert": ".conversion", "export": ".exporter", "wrap": ".wrapping"}
+__all__ = ["convert", "export", "package", "wrap"]
+_HOMES = {"convert": ".conversion", "export": ".exporter", "package": ".packaging", "wrap": ".wrapping"}
 
 
 def __getattr__(name: str) -> Any:

@@ -81,7 +81,9 @@ def _random_target(frame: np.ndarray, rng: np.random.Generator) -> Target:
 
 def _pair(first: np.ndarray, start: Target, later: np.ndarray, target: Target, rng: np.random.Generator) -> Probe:
     """The search patch is centred a little off the target, as it is when the target has moved."""
-    pair = {name: np.empty((side, side, 3), np.uint8) for name, side in ((TEMPLATE, TEMPLATE_SIDE), (IMAGE, SEARCH_SIDE))}
+    pair = {
+        name: np.empty((side, side, 3), np.uint8) for name, side in ((TEMPLATE, TEMPLATE_SIDE), (IMAGE, SEARCH_SIDE))
+    }
     dx, dy = rng.normal(0, 10, 2) / target.scale
     crop_patch(first, start, mean_color(first), pair[TEMPLATE])
     crop_patch(later, target._replace(cx=target.cx + dx, cy=target.cy + dy), mean_color(first), pair[IMAGE])

@@ -63,7 +63,9 @@ def _fragile_nodes(graph: Graph, magnitudes: dict[str, float]) -> set[Node]:
     fragile |= {node for node in graph.body if any(map(too_large, (*operands(node), *node.outputs)))}
     # Sampling positions: from the offsets' convolution, which may stay in FP16, to the cells and their shares.
     positions = [operands(node)[1] for node in graph.nodes("GatherND", "GridSample")]
-    coordinates = {node for node in upstream(positions, lambda node: node.op_type in LAYERS) if node.op_type not in LAYERS}
+    coordinates = {
+        node for node in upstream(positions, lambda node: node.op_type in LAYERS) if node.op_type not in LAYERS
+    }
     reached = {value for node in coordinates for value in node.outputs}
     offsets = {value for node in coordinates if node.op_type == "Floor" for value in (*operands(node), *node.outputs)}
     for node in graph.body:

@@ -121,7 +121,9 @@ def _try_on_zeros(network: nn.Module, *sizes_wh: tuple[int, int]) -> dict[str, T
         raise ModelError(f"The network fails on an input of {shown}: {first_line(error)}") from error
 
 
-def _describe_detector(name: str, network: nn.Module, checkpoint: Checkpoint | None, options: NetworkOptions) -> Manifest:
+def _describe_detector(
+    name: str, network: nn.Module, checkpoint: Checkpoint | None, options: NetworkOptions
+) -> Manifest:
     if options.settings:
         raise InputError("Tracking settings were given, but this is a detector.")
     given = {"size_wh": options.size_wh, "mean": options.mean, "std": options.std}

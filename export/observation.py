@@ -29,7 +29,9 @@ def largest_magnitudes(graph: Graph, feeds: Iterable[Feed]) -> dict[str, float]:
     watched = graph.copy()
     values = [*watched.body.inputs, *(value for node in watched.body for value in node.outputs)]
     floats = {str(value.name): value for value in values if value.dtype == DataType.FLOAT}
-    tops = [watched.op("Unsqueeze", watched.op("ReduceMax", watched.op("Abs", v), keepdims=0), [0]) for v in floats.values()]
+    tops = [
+        watched.op("Unsqueeze", watched.op("ReduceMax", watched.op("Abs", v), keepdims=0), [0]) for v in floats.values()
+    ]
     watched.set_outputs({"magnitudes": watched.op("Concat", *tops, axis=0)})
     session = open_session(watched.tidy().to_bytes())
     return dict(zip(floats, np.max([session.run(None, feed)[0] for feed in feeds], axis=0).tolist(), strict=True))

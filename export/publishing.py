@@ -1,6 +1,5 @@
 """The last steps that `export`, `wrap` and `convert` share: check, lower the precision, check again, write."""
 
-
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -47,7 +46,9 @@ class PrecisionOptions:
             raise InputError(f"The calibration source {self.calibration} is not there.")
 
 
-def publish(graphs: Graphs, manifest: Manifest, probes: list[Probe], out: Path, options: PrecisionOptions) -> ModelFolder:
+def publish(
+    graphs: Graphs, manifest: Manifest, probes: list[Probe], out: Path, options: PrecisionOptions
+) -> ModelFolder:
     """`graphs` are in FP32. Nothing is left at `out` unless every check passes."""
     calibration = read_calibration(Path(options.calibration), manifest) if options.calibration else None
     if options.verify:
@@ -102,6 +103,8 @@ def _named_layers(graphs: Graphs, patterns: tuple[str, ...]) -> set[str]:
     for pattern in patterns:
         matches = {name for name in layers if fnmatchcase(name, pattern) or name.startswith(f"{pattern}.")}
         if not matches:
-            raise InputError(f"No layer matches {pattern!r}. They are named like {', '.join(layers[::len(layers) // 4 + 1])}.")
+            raise InputError(
+                f"No layer matches {pattern!r}. They are named like {', '.join(layers[:: len(layers) // 4 + 1])}."
+            )
         named |= matches
     return named

@@ -64,7 +64,10 @@ def to_onnx(network: nn.Module, manifest: Manifest) -> Graph:
     if spec:
         inputs = {"input": torch.zeros(spec.batch * (2 if spec.flip_test else 1), 3, height, width)}
     else:
-        inputs = {"template": torch.zeros(1, 3, TEMPLATE_SIDE, TEMPLATE_SIDE), "search": torch.zeros(1, 3, height, width)}
+        inputs = {
+            "template": torch.zeros(1, 3, TEMPLATE_SIDE, TEMPLATE_SIDE),
+            "search": torch.zeros(1, 3, height, width),
+        }
     names = list(spec.heads) if spec else ["cls", "loc", "cen"][: 3 if manifest.task == "siamcar" else 2]
 
     # The copy shares the weights, and only its modules are swapped.

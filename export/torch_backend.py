@@ -101,7 +101,9 @@ class GraphedTorchRunner(Runner):
 def open_checkpoint(path: Path, backend: str = "auto", options: NetworkOptions | None = None) -> Model:
     """A checkpoint as a loaded model. `backend` is `torch` (FP32 on the CPU), `torch-cuda` (FP16) or `auto`."""
     if backend not in ("auto", "torch", "torch-cuda"):
-        raise InputError(f"A checkpoint runs on torch or torch-cuda. For {backend}, run: anchorless export {path} -o MODEL")
+        raise InputError(
+            f"A checkpoint runs on torch or torch-cuda. For {backend}, run: anchorless export {path} -o MODEL"
+        )
     on_gpu = backend != "torch" and torch.cuda.is_available()
     if backend == "torch-cuda" and not on_gpu:
         raise BackendError("torch-cuda needs a GPU that PyTorch can use, and torch.cuda.is_available() is False.")
@@ -117,7 +119,9 @@ def torch_model(network: nn.Module, manifest: Manifest, *, graphed: bool = False
     """Wrap a prepared network, where it lies, in the runtime's contract."""
     device = next(network.parameters(), torch.empty(0)).device
     preprocessing, spec = manifest.preprocessing, manifest.detector
-    mean, std = (torch.tensor(values, device=device)[:, None, None] for values in (preprocessing.mean, preprocessing.std))
+    mean, std = (
+        torch.tensor(values, device=device)[:, None, None] for values in (preprocessing.mean, preprocessing.std)
+    )
 
     def pixels(image: Tensor) -> Tensor:
         return image.permute(0, 3, 1, 2).float()

@@ -6,11 +6,10 @@ from typing import Any
 
 from ..runtime.errors import InputError
 from ..runtime.files import parse_numbers, read_lines
-from ..runtime.manifest import Preprocessing
+from ..runtime.manifest import COCO_PREPROCESSING, Preprocessing
 from ..runtime.progress import log
 from .checkpoint import Checkpoint
 
-_COCO = Preprocessing((512, 512), (0.408, 0.447, 0.470), (0.289, 0.274, 0.278))
 _PASCAL = Preprocessing((384, 384), (0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
 _KITTI = Preprocessing((1280, 384), _PASCAL.mean, _PASCAL.std)
 _TITLES = {"size_wh": "Size (WxH)", "mean": "Mean (B,G,R)", "std": "Std (B,G,R)"}
@@ -23,9 +22,11 @@ def choose_preprocessing(
     sources = {"given": {name: tuple(value) for name, value in given.items() if value is not None}}
     if checkpoint and checkpoint.metadata.preprocessing:
         sources["from the checkpoint"] = asdict(checkpoint.metadata.preprocessing)
-    elif checkpoint and len(sources["given"]) < len(_TITLES) and (opt := checkpoint.path.with_name("opt.txt")).is_file():
+    elif (
+        checkpoint and len(sources["given"]) < len(_TITLES) and (opt := checkpoint.path.with_name("opt.txt")).is_file()
+    ):
         sources[f"from {opt}"] = _read_opt(opt)
-    name, known = ("Pascal VOC", _PASCAL) if (task, classes) == ("ctdet", 20) else ("COCO", _COCO)
+    name, known = ("Pascal VOC", _PASCAL) if (task, classes) == ("ctdet", 20) else ("COCO", COCO_PREPROCESSING)
     name, known = ("KITTI", _KITTI) if task == "ddd" else (name, known)
     sources[f"assumed: {name}'s default"] = asdict(known)
 

@@ -30,6 +30,10 @@ class TrackSettings:
         if self.search not in ("published", "original") or not 2 <= self.upsampled_side <= SEARCH_SIDE:
             raise ValueError(f"search must be 'published' or 'original', and upsampled_side at most {SEARCH_SIDE}")
 
+    def __str__(self) -> str:
+        search = ", the original search" if self.search == "original" else ""
+        return f"lr {self.lr:.4g}, penalty_k {self.penalty_k:.4g}, window_influence {self.window_influence:.4g}{search}"
+
 
 PUBLISHED_SETTINGS = {
     "siamcar": {

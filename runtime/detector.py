@@ -1,6 +1,6 @@
 """`Detector`: frames in, boxes out."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from itertools import islice
 
 import numpy as np
@@ -52,7 +52,7 @@ class Detector(ModelUser):
         """One result per frame, such as one frame from each camera. The network takes `batch_size` at a time."""
         return [found for job in self._jobs(frames) for found in job()]
 
-    def stream(self, frames: Iterable[np.ndarray]) -> Iterator[Detections]:
+    def stream(self, frames: Iterable[np.ndarray]) -> Generator[Detections, None, None]:
         """One result per frame, in order, with reading, warping, the network and decoding overlapped.
 
         Another thread draws from `frames`, a few frames ahead.

@@ -40,7 +40,9 @@ def describe_machine(root: Path = Path("/")) -> dict[str, Any]:
     """Nothing in it names the user or the host, so it is safe to send on."""
     import cv2
 
-    names = [line.partition(":")[2].strip() for line in _read(root / "proc/cpuinfo").splitlines() if "model name" in line]
+    names = [
+        line.partition(":")[2].strip() for line in _read(root / "proc/cpuinfo").splitlines() if "model name" in line
+    ]
     versions = {"python": platform.python_version(), "opencv": cv2.__version__}
     for package in _PACKAGES:
         versions |= {package: found.version for found in metadata.distributions(name=package)}

@@ -9,7 +9,22 @@ from .errors import InputError
 from .files import natural_order, written_whole
 
 IMAGE_SUFFIXES = frozenset(
-    (".jpg", ".jpeg", ".jfif", ".jp2", ".png", ".bmp", ".tif", ".tiff", ".webp", ".avif", ".gif", ".pgm", ".ppm", ".pnm")
+    (
+        ".jpg",
+        ".jpeg",
+        ".jfif",
+        ".jp2",
+        ".png",
+        ".bmp",
+        ".tif",
+        ".tiff",
+        ".webp",
+        ".avif",
+        ".gif",
+        ".pgm",
+        ".ppm",
+        ".pnm",
+    )
 )
 MAX_FRAME_SIDE = 32766  # OpenCV's warps keep coordinates in 16 bits
 

@@ -48,6 +48,13 @@ class Preprocessing:
         """BGR from 0 to 255, which is what the trackers take."""
         return cls((side, side), (0.0, 0.0, 0.0), (1 / 255, 1 / 255, 1 / 255))
 
+    def __str__(self) -> str:
+        mean, std = (", ".join(f"{value:.4g}" for value in values) for values in (self.mean, self.std))
+        return f"{self.size_wh[0]}x{self.size_wh[1]} {self.color_order.upper()}, mean (B,G,R) {mean}, std {std}"
+
+
+COCO_PREPROCESSING = Preprocessing((512, 512), (0.408, 0.447, 0.470), (0.289, 0.274, 0.278))
+
 
 @dataclass(frozen=True)
 class DetectorSpec:

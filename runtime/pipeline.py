@@ -2,21 +2,22 @@
 
 import queue
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
+_AHEAD = 2  # one job runs while the next is drawn; more would only make a camera's frames stale
 Result = TypeVar("Result")
 
 
-def overlapped(jobs: Iterable[Callable[[], Result]], workers: int) -> Iterator[Result]:
+def overlapped(jobs: Iterable[Callable[[], Result]], workers: int) -> Generator[Result, None, None]:
     """Draw jobs in one thread and run them in others. Each result is yielded as soon as it and all before it are done.
 
     A job that was drawn always runs, so it may hold a resource that only it releases. An error, in a job or in
     drawing one, is raised in its turn, after the results before it.
     """
     pending: queue.SimpleQueue[Future[Result] | BaseException | None] = queue.SimpleQueue()
-    room, stopped = threading.Semaphore(workers), threading.Event()
+    room, stopped = threading.Semaphore(_AHEAD), threading.Event()
 
     def feed() -> None:
         with ThreadPoolExecutor(workers, "anchorless") as pool:

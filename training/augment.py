@@ -20,9 +20,7 @@ def jitter_colors(image: np.ndarray, rng: Generator, strength: float = 0.4) -> n
     return cv2.transform(image, np.hstack([mix, offset]) * brightness * balance)
 
 
-def placement(
-    source_xy: np.ndarray, target_xy: np.ndarray, scale_xy: np.ndarray, degrees: float = 0.0
-) -> np.ndarray:
+def placement(source_xy: np.ndarray, target_xy: np.ndarray, scale_xy: np.ndarray, degrees: float = 0.0) -> np.ndarray:
     """The 2x3 map that scales, then turns, and takes one point to another. A negative scale mirrors."""
     cos, sin = np.cos(np.radians(degrees)), np.sin(np.radians(degrees))
     linear = np.array([[cos, -sin], [sin, cos]]) * scale_xy

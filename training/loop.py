@@ -42,7 +42,12 @@ class _Epoch(Dataset[dict[str, np.ndarray]]):
 
 
 def train(
-    architecture: str, datasets: Sequence[Path], out: Path, options: TrainOptions, device: str = "auto", workers: int = 0
+    architecture: str,
+    datasets: Sequence[Path],
+    out: Path,
+    options: TrainOptions,
+    device: str = "auto",
+    workers: int = 0,
 ) -> dict[str, float]:
     """Train, write the checkpoint, and return the last validation. After a kill, the same call resumes."""
     if architecture not in ARCHITECTURES:
@@ -79,7 +84,9 @@ def train(
             network.eval()
             scores = recipe.validate() if due else {}
         with written_whole(state_path) as scratch, scratch.open("wb") as file:
-            torch.save({"run": run, "epoch": epoch, "weights": network.state_dict(), "adam": optimizer.state_dict()}, file)
+            torch.save(
+                {"run": run, "epoch": epoch, "weights": network.state_dict(), "adam": optimizer.state_dict()}, file
+            )
         shown = "".join(f", {name} {value:.3f}" for name, value in scores.items())
         log.info("Epoch %d/%d: loss %.3f%s (%.0f s)", epoch, options.epochs, loss, shown, time.perf_counter() - started)
     write_checkpoint(out, network, recipe.metadata, options.epochs, half=options.half)

@@ -101,7 +101,9 @@ def _from_cutouts(background: np.ndarray, textures: list[np.ndarray], rng: Gener
         if view is _SEARCH and distractors and rng.random() < 0.3:  # something passes in front
             draw_cutout(patch, distractors[0], centre + rng.normal(0, 25, 2), scale / 2, rng.normal(0, 40), rng)
         patches.append(patch)
-        anchor = np.clip(anchor + rng.normal(0, rng.choice([10, 120]), 2) / zoom, 0.1 * background_wh, 0.9 * background_wh)
+        anchor = np.clip(
+            anchor + rng.normal(0, rng.choice([10, 120]), 2) / zoom, 0.1 * background_wh, 0.9 * background_wh
+        )
     return patches[0], patches[1], box
 
 

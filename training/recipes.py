@@ -80,7 +80,9 @@ class DetectorRecipe(Recipe):
         ]
         if not any(len(sample.xyxy) for sample in self._samples):
             raise InputError("The training split has no boxes.")
-        self._validation = {root.name: held_out for root, (_, held_out) in zip(datasets, splits, strict=True) if held_out}
+        self._validation = {
+            root.name: held_out for root, (_, held_out) in zip(datasets, splits, strict=True) if held_out
+        }
 
         heads = {"hm": len(labels), "wh": 2, "reg": 2}
         preprocessing = Preprocessing(options.size_wh, IMAGENET_MEAN_BGR, IMAGENET_STD_BGR)

@@ -13,7 +13,12 @@ def correlation_as_products(graph: Graph) -> None:
             continue
         channels, depth, kernel_h, kernel_w = shape(kernel)
         plain = all(attribute(node, name, (1, 1)) == (1, 1) for name in ("strides", "dilations"))
-        if not plain or depth != 1 or shape(x)[:2] != (1, channels) or attribute(node, "auto_pad", "NOTSET") != "NOTSET":
+        if (
+            not plain
+            or depth != 1
+            or shape(x)[:2] != (1, channels)
+            or attribute(node, "auto_pad", "NOTSET") != "NOTSET"
+        ):
             continue
         top, left, bottom, right = attribute(node, "pads", (0,) * 4)
         width, (out_h, out_w) = shape(x)[3] + left + right, shape(node.outputs[0])[2:]
@@ -21,7 +26,9 @@ def correlation_as_products(graph: Graph) -> None:
             x = graph.op("Pad", x, [0, 0, top, left, 0, 0, bottom, right])
         flat = graph.op("Reshape", x, [1, channels, 1, -1])
         shifted = [graph.slice(flat, {3: (row * width, (row + out_h) * width)}) for row in range(kernel_h)]
-        columns = graph.op("Reshape", graph.op("Transpose", kernel, perm=(1, 0, 3, 2)), [1, channels, kernel_w, kernel_h])
+        columns = graph.op(
+            "Reshape", graph.op("Transpose", kernel, perm=(1, 0, 3, 2)), [1, channels, kernel_w, kernel_h]
+        )
         sums = graph.op("MatMul", columns, graph.op("Concat", *shifted, axis=2))
         sums = graph.op("Reshape", sums, [1, channels, kernel_w * out_h, width])
         parts = [graph.slice(sums, {2: (i * out_h, (i + 1) * out_h), 3: (i, i + out_w)}) for i in range(kernel_w)]

@@ -20,7 +20,10 @@ def deform_as_sampling(graph: Graph) -> None:
 
         # Each (y, x) position is a tap's part plus a cell's part, kept apart so that the constants stay small.
         strides, dilations = (np.array(attribute(node, name, (1, 1)))[:, None] for name in ("strides", "dilations"))
-        of_tap = np.indices(weight.shape[2:]).reshape(2, -1) * dilations - np.array(attribute(node, "pads", (0,) * 4))[:2, None]
+        of_tap = (
+            np.indices(weight.shape[2:]).reshape(2, -1) * dilations
+            - np.array(attribute(node, "pads", (0,) * 4))[:2, None]
+        )
         of_cell = np.indices(out_hw).reshape(2, -1) * strides
         per_cell = 2 / np.array([[height], [width]])  # GridSample spans a map with -1..1
         grid = graph.op("Mul", graph.op("Reshape", offset, [0, taps, 2, cells]), per_cell[None, None])

@@ -23,7 +23,9 @@ def _handed_over(graph: Graph) -> dict[str, Value]:
     """The values that come from the template alone and feed something that depends on the search patch."""
     from_search, from_template = (_downstream(graph, graph.inputs[name]) for name in ("search", "template"))
     readers: list[Node] = [node for node in graph.body if node.outputs[0] in from_search]
-    crossing = dict.fromkeys(v for node in readers for v in operands(node) if v in from_template and v not in from_search)
+    crossing = dict.fromkeys(
+        v for node in readers for v in operands(node) if v in from_template and v not in from_search
+    )
     if not crossing:
         raise ModelError("The tracker's outputs do not depend on its template.")
     return {f"template_{number}": value for number, value in enumerate(crossing)}

@@ -38,7 +38,9 @@ def open_session(graph: Path | bytes, gpu: bool = False) -> Any:
         session = ort.InferenceSession(source, options, [*providers, "CPUExecutionProvider"])
     except Exception as error:  # its exceptions share no base class
         hint = " It lacks DeformConv: export with --for tensorrt." if "DeformConv" in str(error) else ""
-        raise BackendError(f"ONNX Runtime {ort.__version__} cannot load the graph: {first_line(error)}{hint}") from error
+        raise BackendError(
+            f"ONNX Runtime {ort.__version__} cannot load the graph: {first_line(error)}{hint}"
+        ) from error
     if gpu and _CUDA not in session.get_providers():
         raise BackendError("ONNX Runtime cannot start its CUDA provider. Check the driver, CUDA and cuDNN.")
     session.disable_fallback()
@@ -69,9 +71,9 @@ class OnnxRunner(OneAtATime):
             raise BackendError(f"ONNX Runtime failed: {first_line(error)}") from error
         return self._outputs[slot]
 
-    def keep(self, slot: int) -> Any:
+    def adopt(self, arrays: Outputs) -> Any:
         to_device = require("onnxruntime").OrtValue.ortvalue_from_numpy
-        return {name: to_device(value, self._device, 0) for name, value in super().keep(slot).items()}
+        return {name: to_device(value, self._device, 0) for name, value in super().adopt(arrays).items()}
 
     def _free_resources(self) -> None:
         del self._bindings, self._session, self._outputs

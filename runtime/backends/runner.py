@@ -48,7 +48,11 @@ class Runner(ABC):
 
     def keep(self, slot: int) -> Any:
         """Run, and return an opaque handle to the outputs, which stay on the device for another graph's `run`."""
-        return {name: value.copy() for name, value in self.run(slot).items()}
+        return self.adopt(self.run(slot))
+
+    def adopt(self, arrays: Outputs) -> Any:
+        """The handle that `keep` gives, from outputs that are on the host."""
+        return {name: value.copy() for name, value in arrays.items()}
 
     def infer(self, image: np.ndarray, kept: Any = None, *, keep: bool = False) -> Any:
         """The whole exchange for a ready-made input, with outputs that own their memory."""

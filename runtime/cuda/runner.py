@@ -95,7 +95,8 @@ class CudaRunner(Runner):
         image, outputs = (self._own(driver.allocate_pinned(layout.size), driver.free_pinned) for layout in layouts)
         image[:] = 0
         image_address, output_address = (
-            driver.mapped_address(block) if driver.integrated else self._allocate(block.size) for block in (image, outputs)
+            driver.mapped_address(block) if driver.integrated else self._allocate(block.size)
+            for block in (image, outputs)
         )
         addresses = self._kept_layout.addresses(self._kept_address)
         addresses |= self._image_layout.addresses(image_address) | self._output_layout.addresses(output_address)
@@ -114,7 +115,9 @@ class CudaRunner(Runner):
         graph = driver.capture(stream, enqueue)
         launch = enqueue if graph is None else partial(driver.launch, self._own(graph, driver.destroy_graph), stream)
         done = self._own(driver.create_event(), driver.destroy_event)
-        return _Slot(self._image_layout.views(image)[IMAGE], self._output_layout.views(outputs), output_address, launch, done)
+        return _Slot(
+            self._image_layout.views(image)[IMAGE], self._output_layout.views(outputs), output_address, launch, done
+        )
 
     def run(self, slot: int, kept: Any = None) -> Outputs:
         driver, buffers = self._driver, self._slots[slot]
@@ -131,12 +134,27 @@ class CudaRunner(Runner):
     def keep(self, slot: int) -> Any:
         driver, buffers, size = self._driver, self._slots[slot], self._output_layout.size
         with driver, self._lock:
-            kept = _Kept(self._spare_blocks.pop() if self._spare_blocks else self._allocate(size))
-            # A finaliser may run in any thread at any time, so it makes no CUDA call: the block waits for reuse.
-            weakref.finalize(kept, self._spare_blocks.append, kept.address)
+            kept = self._new_kept(size)
             buffers.launch()
             driver.copy(kept.address, buffers.output_address, size, self._stream)
             driver.synchronize(self._stream)
+        return kept
+
+    def adopt(self, arrays: Outputs) -> Any:
+        layout = self._kept_layout
+        block = np.zeros(layout.size, np.uint8)
+        for name, view in layout.views(block).items():
+            view[:] = arrays[name]
+        with self._driver, self._lock:
+            kept = self._new_kept(layout.size)
+            self._driver.upload(kept.address, block, self._stream)
+            self._driver.synchronize(self._stream)
+        return kept
+
+    def _new_kept(self, size: int) -> _Kept:
+        kept = _Kept(self._spare_blocks.pop() if self._spare_blocks else self._allocate(size))
+        # A finaliser may run in any thread at any time, so it makes no CUDA call: the block waits for reuse.
+        weakref.finalize(kept, self._spare_blocks.append, kept.address)
         return kept
 
     def _free_resources(self) -> None:

@@ -1,0 +1,66 @@
+"""The pictures that `bench` and `eval` draw."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..data.tracking_scores import DISTANCES, OVERLAPS, TrackingScores
+from ..runtime.errors import InputError, require
+from ..runtime.files import written_whole
+from .accuracy import Evaluation
+from .latency import STAGES
+
+
+def require_plottable(path: Path | None) -> None:
+    """To be called before the long work whose results it would show."""
+    if path is not None:
+        require("matplotlib")
+        if path.suffix.lower() not in (".png", ".svg", ".pdf", ".jpg"):
+            raise InputError(f"Cannot plot to {path}. End the name in .png, .svg, .pdf or .jpg.")
+
+
+@contextmanager
+def _panels(path: Path, count: int, title: str) -> Iterator[Any]:
+    # Names are the user's text: a dollar sign in one must not start a formula.
+    with require("matplotlib").rc_context({"text.parse_math": False}):
+        figure = require("matplotlib.figure").Figure(figsize=(5.5 * count, 4), layout="constrained")
+        figure.suptitle(title)
+        yield figure.subplots(1, count, squeeze=False)[0]
+        with written_whole(path) as scratch:
+            figure.savefig(scratch, format=path.suffix[1:].lower(), dpi=120)
+
+
+def plot_bench(record: dict[str, Any], path: Path) -> None:
+    modes = {"flat out": record["flat_out"], f"paced at {record['paced']['camera_fps']:g} FPS": record["paced"]}
+    title = f"{record['model']['architecture']}, {record['model']['precision']}, on {record['backend']}"
+    with _panels(path, 2, title) as (stages, tail):
+        below = np.zeros(len(modes))
+        for stage in STAGES:
+            times = [mode[stage]["p50"] for mode in modes.values()]
+            stages.bar(list(modes), times, bottom=below, label=stage)
+            below = below + times
+        for name, mode in modes.items():
+            tail.plot(list(mode["whole_frame"]), list(mode["whole_frame"].values()), "o-", label=name)
+        stages.set(title="Median of each stage", ylabel="ms", ylim=(0, 1.35 * below.max()))
+        tail.set(title="Whole frame", ylabel="ms", ylim=(0, None))
+        stages.legend()
+        tail.legend()
+
+
+def plot_curves(evaluations: Sequence[Evaluation], path: Path, title: str) -> None:
+    tracking = isinstance(evaluations[0].scores, TrackingScores)
+    panels = [("precision", np.linspace(0, 1, 101), "Recall", "Precision at IoU 0.5")]
+    if tracking:
+        panels = [
+            ("success", OVERLAPS, "IoU above", "Success"),
+            ("precision", DISTANCES, "Pixels off centre", "Precision"),
+        ]
+    with _panels(path, len(panels), title) as axes:
+        for panel, (curve, x, x_label, y_label) in zip(axes, panels, strict=True):
+            scored = [entry for entry in evaluations if entry.scores.metrics]
+            lines = [panel.plot(x, getattr(entry.scores, curve))[0] for entry in scored]
+            panel.set(xlabel=x_label, ylabel=y_label, ylim=(0, 1.02))
+            panel.legend(lines, [entry.model for entry in scored])

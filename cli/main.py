@@ -1,0 +1,87 @@
+"""The entry point: the table of commands, and the one place where errors become a line or two."""
+
+import logging
+import os
+import signal
+import sys
+from importlib import metadata
+from typing import Annotated
+
+import typer
+
+from ..runtime.errors import AnchorlessError, explain_missing_packages
+from ..runtime.progress import log
+from . import making, measuring, running
+
+MAX_IMAGE_PIXELS = 250_000_000
+
+app = typer.Typer(
+    help="CenterNet detectors and Siamese trackers: from a PyTorch checkpoint to a verified TensorRT engine.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
+)
+COMMANDS = {
+    "demo": running.demo,
+    "export": making.export,
+    "convert": making.convert,
+    "wrap": making.wrap,
+    "build": making.build,
+    "verify": measuring.verify,
+    "detect": running.detect,
+    "track": running.track,
+    "eval": measuring.evaluate,
+    "bench": measuring.bench,
+    "compare": measuring.compare,
+    "train": making.train,
+    "render": running.render,
+    "package": making.package,
+    "info": measuring.info,
+}
+for name, command in COMMANDS.items():
+    app.command(name)(command)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(metadata.version("anchorless"))
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Show the version.")] = False,
+) -> None:
+    pass
+
+
+class _Printer(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        # The streams are looked up each time, since a progress display replaces them while it shows.
+        print(record.getMessage(), file=sys.stderr if record.levelno >= logging.WARNING else sys.stdout, flush=True)
+
+
+def main(args: list[str] | None = None) -> None:
+    # OpenCV reads these once, as it loads. Its warnings repeat ours, and FFmpeg's may quote a camera's password.
+    os.environ.setdefault("OPENCV_IO_MAX_IMAGE_PIXELS", str(MAX_IMAGE_PIXELS))
+    os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")
+    os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
+    printer, propagated = _Printer(), log.propagate
+    log.addHandler(printer)
+    log.setLevel(logging.INFO)
+    log.propagate = False
+    # A service manager's stop then closes the output files as Ctrl-C does.
+    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        with explain_missing_packages():
+            app(args, prog_name="anchorless")
+    except (AnchorlessError, OSError) as error:
+        where = f": {error.filename}" if isinstance(error, OSError) and error.filename else ""
+        print(f"Error: {getattr(error, 'strerror', None) or error}{where}", file=sys.stderr)
+        sys.exit(1)
+    finally:
+        signal.signal(signal.SIGTERM, previous)
+        log.removeHandler(printer)
+        log.propagate = propagated
