@@ -61,7 +61,7 @@ def percentiles(seconds: Sequence[float] | np.ndarray) -> dict[str, float]:
 def measure_latency(
     model: Model, frames: Sequence[np.ndarray], seconds: float, pace_fps: float | None = None, threshold: float = 0.3
 ) -> dict[str, Any]:
-    """Times are in ms. With `pace_fps`, frames arrive on a camera's clock, and the idle gaps let the device slow down."""
+    """Times are in ms. With `pace_fps`, frames come on a camera's clock, whose gaps let the device slow down."""
     role = model.manifest.roles[-1]
     watch = _Stopwatch(model.runners[role])
     calls = frame_calls(replace(model, runners=model.runners | {role: cast(Runner, watch)}), frames, threshold)
@@ -78,7 +78,11 @@ def measure_latency(
                 time.sleep(-(time.perf_counter() - began) % (1 / pace_fps))
             start = time.perf_counter()
             call()
-            marks.append((start, watch.started, watch.finished, time.perf_counter()))
+            end = time.perf_counter()
+            # On a blank patch a tracker does not run its network.
+            marks.append(
+                (start, watch.started, watch.finished, end) if watch.started > start else (start, end, end, end)
+            )
         elapsed = time.perf_counter() - began
     stages, batch = np.diff(marks), model.manifest.detector.batch if model.manifest.detector else 1
     return {

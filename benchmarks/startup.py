@@ -31,7 +31,7 @@ def _first_results(source: str, backend: str) -> None:
     from ..runtime.loading import load_model
     from .latency import frame_calls
 
-    calls = frame_calls(load_model(source, backend), [np.full((720, 1280, 3), 128, np.uint8)])
+    calls = frame_calls(load_model(source, backend), [np.resize(np.arange(251, dtype=np.uint8), (720, 1280, 3))])
     next(calls)()
     first_result = time.time()
     for _ in range(_FRAMES):

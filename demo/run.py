@@ -109,8 +109,7 @@ def run_demo(source: str | None, out: Path, seed: int) -> DemoResult:
             if step:
                 draw_target(picture, follower.starts, step.xywh, step.score)
             video.add(frame, picture)
-            # The picture is the frame with the most confident boxes, and of those one where the tracker has run.
-            if (merit := float(found.scores.sum()) * (1 if step and step.score < 1 else 0.1)) > best:
+            if (merit := _merit(frame.image, found, step)) > best:
                 best = merit
                 write_image(result.picture, picture)
         result.problems = frames.problems
@@ -132,3 +131,12 @@ def _score(
         overlaps = iou(xywh_to_xyxy(np.array(step.xywh)), truth.xyxy)
         target = target_ids.setdefault(start, int(truth.ids[overlaps.argmax()]))
         result.target_overlaps += overlaps[truth.ids == target].tolist()
+
+
+def _merit(image: np.ndarray, found: Detections, step: TrackStep | None) -> float:
+    """The picture is a frame with many confident boxes, and with a tracked target well inside it."""
+    if step is None or step.score == 1:
+        return float(found.scores.sum()) / 100
+    x, y, width, height = step.xywh
+    margin = min(x, y, image.shape[1] - x - width, image.shape[0] - y - height)
+    return float(found.scores.sum()) * (1 if margin > image.shape[0] / 10 else 0.1)

@@ -29,7 +29,7 @@ class Drift:
     score_change: float
 
     def __str__(self) -> str:
-        return f"{self.boxes} boxes keep a mean IoU of {self.mean_iou:.3f}, and their scores move by {self.score_change:.4f}"
+        return f"mean IoU {self.mean_iou:.3f}, mean change of score {self.score_change:.4f} (boxes: {self.boxes})"
 
     def require_acceptable(self, precision: Precision) -> None:
         least_iou, most_change = _BOUNDS[precision]

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 import onnx
+import onnx.defs
 import onnx.version_converter
 import onnx_ir as ir
 
@@ -25,9 +26,10 @@ def read_onnx(path: Path) -> onnx.ModelProto:
     graph = model.graph
     if not graph.node:
         raise ModelError(f"{path} is not an ONNX model: it has no nodes.")
-    if custom := sorted(
-        {node.op_type for node in graph.node if node.domain not in ("", "ai.onnx")} - {f.name for f in model.functions}
-    ):
+    unknown = {
+        node.op_type for node in graph.node if not onnx.defs.has(node.op_type, node.domain.replace("ai.onnx", ""))
+    }
+    if custom := sorted(unknown - {function.name for function in model.functions}):
         raise ModelError(
             f"{path} needs a plugin for {', '.join(custom)}. Export the checkpoint instead: that needs none."
         )

@@ -5,7 +5,8 @@ from collections.abc import Iterable
 import numpy as np
 import onnx_ir as ir
 
-from .graph import DataType, Graph, Node, Value, attribute, constant, operands, upstream
+from onnx_ir import DataType, Node, Value
+from .graph import Graph, attribute, constant, operands, upstream
 from .observation import Feed, largest_magnitudes
 from .rewrites.deform import sampling_as_gathers
 
@@ -25,7 +26,7 @@ def output_stage(graph: Graph) -> set[Node]:
 def to_fp16(graph: Graph, feeds: Iterable[Feed], keep: set[str]) -> None:
     """`feeds` show which tensors come near overflow. `keep` names more nodes to leave in FP32."""
     magnitudes = largest_magnitudes(graph, feeds)
-    sampling_as_gathers(graph)
+    sampling_as_gathers(graph, keep)
     full = _fragile_nodes(graph.tidy(), magnitudes) | {node for node in graph.body if node.name in keep}
     floats = {value for value in graph.values() if value.dtype == DataType.FLOAT}
     halves: set[Value] = set()
@@ -61,18 +62,21 @@ def _fragile_nodes(graph: Graph, magnitudes: dict[str, float]) -> set[Node]:
 
     fragile = output_stage(graph) | set(graph.nodes(*_FRAGILE))
     fragile |= {node for node in graph.body if any(map(too_large, (*operands(node), *node.outputs)))}
-    # Sampling positions: from the offsets' convolution, which may stay in FP16, to the cells and their shares.
-    positions = [operands(node)[1] for node in graph.nodes("GatherND", "GridSample")]
-    coordinates = {
-        node for node in upstream(positions, lambda node: node.op_type in LAYERS) if node.op_type not in LAYERS
-    }
-    reached = {value for node in coordinates for value in node.outputs}
-    offsets = {value for node in coordinates if node.op_type == "Floor" for value in (*operands(node), *node.outputs)}
+    return fragile | _sampling_positions(graph)
+
+
+def _sampling_positions(graph: Graph) -> set[Node]:
+    """A deformable convolution's arithmetic from its offsets to its cells, and to the fractions between them."""
+    floors = graph.nodes("Floor")
+    positions = [operands(node)[-1] for node in (*floors, *graph.nodes("GridSample"))]
+    nodes = {node for node in upstream(positions, lambda node: node.op_type in LAYERS) if node.op_type not in LAYERS}
+    exact = {value for node in floors for value in (*operands(node), *node.outputs)}
     for node in graph.body:
         computed = [value for value in operands(node) if constant(value) is None]
-        if computed and offsets.issuperset(computed):
-            offsets.update(node.outputs)
-    return fragile | {node for node in graph.body if node.outputs[0] in reached | offsets}
+        if computed and exact.issuperset(computed):
+            nodes.add(node)
+            exact.update(node.outputs)
+    return nodes
 
 
 def emulate_fp16(graph: Graph) -> Graph:
@@ -89,7 +93,7 @@ def emulate_fp16(graph: Graph) -> Graph:
             rounded = graph.const(content.astype(np.float32))
         elif node and node.op_type == "Cast":
             rounded = graph.cast(value, DataType.FLOAT)
-        elif node and node.op_type in ("DequantizeLinear", "Reshape", "Transpose", "Slice", "Concat", "GatherND"):
+        elif node and node.op_type in ("DequantizeLinear", "Reshape", "Transpose", "Slice", "Concat", "Gather", "Pad"):
             continue
         else:
             rounded = graph.cast(graph.cast(value, DataType.FLOAT16), DataType.FLOAT)

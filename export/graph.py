@@ -1,19 +1,20 @@
 """A thin layer on onnx_ir for the rewrites: add nodes anywhere, then tidy up once."""
 
 import itertools
+import re
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import onnx_ir as ir
+from onnx_ir import DataType, Node, Value
 from onnx_ir.passes import common as passes
 
 from ..runtime.manifest import GraphSpec, TensorSpec
 
 OPSET = 19  # 20 renames GridSample's modes, which several TensorRT releases then read as nearest-neighbour
 IR_VERSION = 9
-Value, Node, DataType = ir.Value, ir.Node, ir.DataType
 
 
 def constant(value: Value | None) -> np.ndarray | None:
@@ -127,9 +128,9 @@ class Graph:
 
     def replace(self, old: Value, new: Value) -> None:
         """Every use of `old` takes `new`, which must not itself be computed from `old`."""
-        ir.convenience.replace_all_uses_with(old, new)
         if old.is_graph_output():
             self.set_outputs({name: new if value is old else value for name, value in self.outputs.items()})
+        ir.convenience.replace_all_uses_with(old, new)
 
     def replace_input(self, old: Value, name: str, dims: tuple[int, ...], dtype: DataType) -> Value:
         """Put a new input in the place of `old`. The caller connects it."""
@@ -188,5 +189,5 @@ def simplified(model: ir.Model) -> Graph:
         holder.metadata_props.clear()
     for node in graph.nodes("Conv", "ConvTranspose", "DeformConv"):
         if (weight := str(operands(node)[1].name)).endswith(".weight"):
-            node.name = weight.removesuffix(".weight").removeprefix("network.")
+            node.name = re.sub(r"^(network\.)+|\.weight$", "", weight)  # without the exporter's own wrappers
     return graph.tidy()

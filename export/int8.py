@@ -7,26 +7,36 @@ from typing import Any
 from ..runtime.errors import require
 from ..runtime.manifest import Target
 from .fp16 import output_stage
-from .graph import IR_VERSION, Graph, Node, attribute, constant, operands, shape
+from onnx_ir import Node
+from .graph import IR_VERSION, Graph, attribute, constant, only_use, operands, shape
 from .observation import Feed
 from .quiet import quiet
+from .rewrites.deform import deform_as_sampling, sampling_as_gathers
 
 _GLUE = ("Add", "Relu", "Clip", "MaxPool", "Concat", "DepthToSpace", "Slice")
 
 
 def to_int8(graph: Graph, feeds: list[Feed], target: Target, keep: set[str]) -> Graph:
     quantization = require("onnxruntime.quantization")
-    chosen = {node for node in graph.nodes("Conv", "ConvTranspose") if node.name not in keep} - _sensitive(graph)
+    deform_as_sampling(graph, keep)  # no runtime has an INT8 DeformConv
+    unchanged = set(graph.tidy().body)
+    sampling_as_gathers(graph, keep)
+    deformable = set(graph.tidy().body) - unchanged
+    layers = {*graph.nodes("Conv", "ConvTranspose"), *deformable.intersection(graph.nodes("MatMul"))}
+    chosen = {node for node in layers if node.name not in keep} - _sensitive(graph)
     if not chosen:
         return graph
     if target == "tensorrt":
         # Signed and symmetric, on the layers' inputs alone: TensorRT fuses the rest itself.
-        activations = quantization.QuantType.QInt8
+        activations, float_outputs = quantization.QuantType.QInt8, ["Conv", "ConvTranspose", "MatMul"]
         extra = {"ActivationSymmetric": True, "QuantizeBias": False, "MinimumRealRange": 1e-4}
-        extra["OpTypesToExcludeOutputQuantization"] = ["Conv", "ConvTranspose"]
     else:
-        activations, extra = quantization.QuantType.QUInt8, {}
-        chosen |= _glue_between(graph, chosen)
+        activations, float_outputs = quantization.QuantType.QUInt8, ["MatMul"]
+        extra = {"ForceQuantizeNoInputCheck": True}
+        # The gathers of a deformable convolution then move a quarter of the bytes.
+        chosen |= _glue_between(graph, chosen) | deformable.intersection(graph.nodes("Gather"))
+        # And their sum is quantised in the pass that computes it, ahead of its reshape.
+        chosen |= {node for node in graph.nodes("Reshape") if only_use(node.outputs[0], "MatMul") in chosen}
 
     class Reader(quantization.CalibrationDataReader):
         remaining = iter(feeds)
@@ -47,7 +57,7 @@ def to_int8(graph: Graph, feeds: list[Feed], target: Target, keep: set[str]) -> 
             per_channel=True,
             activation_type=activations,
             weight_type=quantization.QuantType.QInt8,
-            extra_options={"WeightSymmetric": True, **extra},
+            extra_options={"WeightSymmetric": True, "OpTypesToExcludeOutputQuantization": float_outputs, **extra},
         )
         quantised = Graph.load(path)
     quantised.model.ir_version = IR_VERSION
@@ -57,14 +67,15 @@ def to_int8(graph: Graph, feeds: list[Feed], target: Target, keep: set[str]) -> 
 def _sensitive(graph: Graph) -> set[Node]:
     """The output stage; depthwise layers and the gates on pooled features, whose channels differ too much in range."""
     layers = graph.nodes("Conv", "ConvTranspose")
-    found = {node for node in layers if attribute(node, "group", 1) > 1 or constant(operands(node)[1]) is None}
+    found = {node for node in layers if constant(operands(node)[1]) is None}
+    found |= {node for node in graph.nodes("Conv") if attribute(node, "group", 1) > 1}
     found |= {node for node in layers if shape(node.outputs[0])[2:] == (1, 1)}
     return found | output_stage(graph)
 
 
 def _glue_between(graph: Graph, chosen: set[Node]) -> set[Node]:
     """The cheap nodes whose inputs are all quantised, so that a CPU need not go back to floats around them."""
-    quantised = {value for node in chosen for value in node.outputs}
+    quantised = {node.outputs[0] for node in chosen if node.op_type != "MatMul"}
     glue = set()
     for node in graph.nodes(*_GLUE):
         data = operands(node)[:1] if node.op_type in ("Slice", "Clip") else operands(node)

@@ -8,7 +8,8 @@ from ..runtime.backends.onnxruntime import open_session
 from ..runtime.backends.runner import IMAGE
 from ..runtime.model import Model
 from ..runtime.parity import TEMPLATE
-from .graph import DataType, Graph
+from onnx_ir import DataType
+from .graph import Graph
 from .probes import Probe
 
 Feed = dict[str, np.ndarray]

@@ -115,7 +115,8 @@ def _config(name: str, backend: str, folder: ModelFolder, role: str, *, batching
 
     def tensors(kind: str, specs: dict[str, TensorSpec]) -> list[str]:
         return [
-            f'{kind} {{ name: "{tensor_name}" data_type: TYPE_{DATA_TYPES[tensor.dtype]} dims: {list(tensor.shape[batching:])} }}'
+            f'{kind} {{ name: "{tensor_name}" data_type: TYPE_{DATA_TYPES[tensor.dtype]} '
+            f"dims: {list(tensor.shape[batching:])} }}"
             for tensor_name, tensor in specs.items()
         ]
 

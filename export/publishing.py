@@ -98,7 +98,11 @@ def _lowered(
 
 
 def _named_layers(graphs: Graphs, patterns: tuple[str, ...]) -> set[str]:
-    layers = [str(node.name) for graph in graphs.values() for node in graph.nodes("Conv", "ConvTranspose", "MatMul")]
+    layers = [
+        str(node.name)
+        for graph in graphs.values()
+        for node in graph.nodes("Conv", "ConvTranspose", "DeformConv", "MatMul")
+    ]
     named = set()
     for pattern in patterns:
         matches = {name for name in layers if fnmatchcase(name, pattern) or name.startswith(f"{pattern}.")}

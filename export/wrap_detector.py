@@ -12,7 +12,8 @@ from ..runtime.labels import known_labels
 from ..runtime.manifest import Decode, DetectorSpec, Manifest, detection_task
 from ..runtime.progress import log
 from .foreign import Original, as_graph, at_our_opset, dims, read_onnx, reshaped
-from .graph import DataType, Graph, Value, made_by, operands, shape
+from onnx_ir import DataType, Value
+from .graph import Graph, made_by, operands, shape
 from .probes import Probe, clutter, reference_probes
 from .wrap_config import WrapConfig
 
@@ -47,8 +48,8 @@ class ForeignDetector:
         for role, value in maps.items():
             if np.multiply(value.shape[2:], self._stride).tolist() != [height, width] or len(value) != 1:
                 raise ModelError(
-                    f"The output for {role} has shape {value.shape}, which is not one map of {width}x{height} at stride "
-                    f"{self._stride}. Check the size, and the config's output_layout."
+                    f"The output for {role} has shape {value.shape}, which is not one map of {width}x{height} at "
+                    f"stride {self._stride}. Check the size, and the config's output_layout."
                 )
         self._scores = self._holds_scores(maps["hm"])
         heads = {role: value.shape[1] for role, value in maps.items()}

@@ -36,11 +36,10 @@ def iou(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return shared / np.maximum(union, 1e-12)
 
 
-def nms(found: Detections, max_iou: float, *, across_classes: bool = False) -> Detections:
-    """Drop each box that overlaps a better, kept box by more than `max_iou`."""
+def nms(found: Detections, max_iou: float) -> Detections:
+    """Drop each box that overlaps a better, kept box of its class by more than `max_iou`."""
     clashes = np.triu(iou(found.xyxy[:, None], found.xyxy) > max_iou, k=1)
-    if not across_classes:
-        clashes &= found.class_ids[:, None] == found.class_ids
+    clashes &= found.class_ids[:, None] == found.class_ids
     kept = np.ones(len(found), bool)
     for better in np.flatnonzero(clashes.any(axis=1)):
         if kept[better]:

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Literal, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -13,7 +13,7 @@ MIN_SIZE = 10
 _FLAT = 1e-6  # a score map whose range is below this, relative to its top, says nothing
 _MAX_DISTANCE = 1e6
 
-Sizes = TypeVar("Sizes", float, np.ndarray)
+Sizes = Any  # a float, or an array of them
 
 
 @dataclass(frozen=True)

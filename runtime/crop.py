@@ -17,8 +17,11 @@ def mean_color(frame: np.ndarray) -> Color:
     return blue, green, red
 
 
-def crop_patch(frame: np.ndarray, target: Target, fill: Color, out: np.ndarray) -> None:
-    """Fill the square BGR image `out` with the target's surroundings, at the template's scale."""
+def crop_patch(frame: np.ndarray, target: Target, fill: Color, out: np.ndarray) -> bool:
+    """Fill the square BGR image `out` with the target's surroundings, at the template's scale.
+
+    Returns whether there is anything to see, which is not so behind a lens cap.
+    """
     out_side = len(out)
     side = max(round(context_side(target.width, target.height) * (out_side / TEMPLATE_SIDE)), 1)
     left, top = (math.floor(centre - (side + 1) / 2 + 0.5) for centre in (target.cx, target.cy))
@@ -28,7 +31,7 @@ def crop_patch(frame: np.ndarray, target: Target, fill: Color, out: np.ndarray) 
     size, direct = (out_side, out_side), out if channels == 3 else None
     if not visible.size:
         out[:] = fill
-        return
+        return False
     if height == width == side:
         patch = cv2.resize(visible, size, dst=direct)
     elif side <= _MAX_PADDED_SIDE:
@@ -36,9 +39,11 @@ def crop_patch(frame: np.ndarray, target: Target, fill: Color, out: np.ndarray) 
         patch = cv2.resize(cv2.copyMakeBorder(visible, *padding, cv2.BORDER_CONSTANT, value=fill), size, dst=direct)
     else:
         # The same samples as padding and resizing, to within rounding, without building the padded square.
-        step = side / out_side
-        matrix = np.array([[step, 0, step / 2 - 0.5 - before_x], [0, step, step / 2 - 0.5 - before_y]])
+        zoom = side / out_side
+        matrix = np.array([[zoom, 0, zoom / 2 - 0.5 - before_x], [0, zoom, zoom / 2 - 0.5 - before_y]])
         flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
         patch = cv2.warpAffine(visible, matrix, size, dst=direct, flags=flags, borderValue=fill)
     if direct is None:
         cv2.cvtColor(patch, cv2.COLOR_BGRA2BGR, dst=out)
+    corner, step = visible[0, 0, :3], side // out_side + 1
+    return corner.tolist() != visible[-1, -1, :3].tolist() or bool((visible[::step, ::step, :3] != corner).any())

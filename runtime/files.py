@@ -37,8 +37,8 @@ def read_lines(path: Path) -> list[tuple[int, str]]:
 
 def parse_numbers(text: str, where: str) -> list[float]:
     """Numbers separated by commas, semicolons, tabs or spaces."""
-    text = text.strip("[]() \t\n,;")
-    if re.search(r"\d,\d", text) and re.search(r"\d[;\t ]+[-\d]", text) and "\n" not in text:
+    text = re.sub(r"[][()]", "", text).strip(" \t,;")
+    if re.search(r"\d,\d", text) and re.search(r"\d[;\t ]+[-\d]", text):
         raise InputError(f"{where}: cannot tell whether the commas in {text!r} are decimal marks. Write 1.5, not 1,5.")
     try:
         return [float(word) for word in re.split(r"[,;\s]+", text)]

@@ -44,8 +44,7 @@ def describe_machine(root: Path = Path("/")) -> dict[str, Any]:
         line.partition(":")[2].strip() for line in _read(root / "proc/cpuinfo").splitlines() if "model name" in line
     ]
     versions = {"python": platform.python_version(), "opencv": cv2.__version__}
-    for package in _PACKAGES:
-        versions |= {package: found.version for found in metadata.distributions(name=package)}
+    versions |= {package: found.version for package in _PACKAGES for found in metadata.distributions(name=package)}
     return {
         "system": f"{platform.system()} {platform.machine()}",
         "cpu": names[0] if names else platform.processor(),

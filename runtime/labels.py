@@ -6,9 +6,16 @@ from pathlib import Path
 from .errors import InputError
 from .files import read_json, read_lines
 
-COCO = tuple(
-    name.strip()
-    for name in ["\n    person", " bicycle", " car", " motorcycle", " airplane", " bus", " train", " truck", " boat", " traffic light", " fire hydrant", " stop sign", "\n    parking meter", " bench", " bird", " cat", " dog", " horse", " sheep", " cow", " elephant", " bear", " zebra", " giraffe", " backpack", " umbrella", "\n    handbag", " tie", " suitcase", " frisbee", " skis", " snowboard", " sports ball", " kite", " baseball bat", " baseball glove", " skateboard", "\n    surfboard", " tennis racket", " bottle", " wine glass", " cup", " fork", " knife", " spoon", " bowl", " banana", " apple", " sandwich", " orange", "\n    broccoli", " carrot", " hot dog", " pizza", " donut", " cake", " chair", " couch", " potted plant", " bed", " dining table", " toilet", " tv", " laptop", "\n    mouse", " remote", " keyboard", " cell phone", " microwave", " oven", " toaster", " sink", " refrigerator", " book", " clock", " vase", " scissors", "\n    teddy bear", " hair drier", " toothbrush\n    "]
+COCO = (
+    *("person", "bicycle", "car", "motorcycle", "airplane", "bus", "train", "truck", "boat", "traffic light"),
+    *("fire hydrant", "stop sign", "parking meter", "bench", "bird", "cat", "dog", "horse", "sheep", "cow"),
+    *("elephant", "bear", "zebra", "giraffe", "backpack", "umbrella", "handbag", "tie", "suitcase", "frisbee"),
+    *("skis", "snowboard", "sports ball", "kite", "baseball bat", "baseball glove", "skateboard", "surfboard"),
+    *("tennis racket", "bottle", "wine glass", "cup", "fork", "knife", "spoon", "bowl", "banana", "apple"),
+    *("sandwich", "orange", "broccoli", "carrot", "hot dog", "pizza", "donut", "cake", "chair", "couch"),
+    *("potted plant", "bed", "dining table", "toilet", "tv", "laptop", "mouse", "remote", "keyboard", "cell phone"),
+    *("microwave", "oven", "toaster", "sink", "refrigerator", "book", "clock", "vase", "scissors", "teddy bear"),
+    *("hair drier", "toothbrush"),
 )
 COCO_CATEGORY_IDS = tuple(i for i in range(1, 91) if i not in (12, 26, 29, 30, 45, 66, 68, 69, 71, 83))
 VOC = (

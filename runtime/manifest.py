@@ -153,6 +153,16 @@ class Manifest:
         width, height = self.preprocessing.size_wh
         return width // self.detector.stride, height // self.detector.stride
 
+    def _require_fitting_graphs(self) -> None:
+        """An edited size or stride would otherwise give wrong boxes without a word."""
+        graph, (width, height), spec = self.graphs[self.roles[-1]], self.preprocessing.size_wh, self.detector
+        expected = {"image": (spec.batch if spec else 1, height, width, 3)}
+        if spec and spec.decode == "host":
+            expected |= {name: (spec.batch, channels, *self.map_wh[::-1]) for name, channels in spec.heads.items()}
+        for name, shape in expected.items():
+            if (tensor := (graph.inputs | graph.outputs).get(name)) is None or tensor.shape != shape:
+                raise InputError(f"its size, stride, batch or heads do not agree with the graph's '{name}'")
+
     def to_json(self) -> str:
         return json.dumps({"format_version": FORMAT_VERSION, **asdict(self)}, indent=1, ensure_ascii=False) + "\n"
 
@@ -171,6 +181,7 @@ class Manifest:
             for graph in manifest.graphs.values():
                 if graph.file not in manifest.files:
                     raise InputError(f"the graph {graph.file!r} is not among the folder's files")
+            manifest._require_fitting_graphs()
         except ValueError as error:
             raise ModelError(f"{where} is damaged: {str(error).rstrip('.')}. Export the model again.") from None
         return manifest
@@ -216,7 +227,7 @@ def _typed(kind: Any, value: Any, where: str) -> Any:
         return tuple(_typed(options[0], item, where) for item in value)
     if origin is Literal and value in options:
         return value
-    if kind is float and type(value) in (int, float) and math.isfinite(value):
+    if kind is float and isinstance(value, int | float) and math.isfinite(value):
         return float(value)
     if kind is not float and type(value) is kind:
         return value

@@ -93,7 +93,7 @@ class VideoSink(PictureSink):
     def __init__(self, path: Path, fps: float) -> None:
         self._path, self._fps, self._count = path, fps, 0
         self._writer: cv2.VideoWriter | None = None
-        self._canvas = np.empty(0, np.uint8)
+        self._canvas: np.ndarray = np.empty(0, np.uint8)
 
     def add(self, frame: Frame, picture: np.ndarray) -> None:
         height, width, _ = picture.shape

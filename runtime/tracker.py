@@ -65,7 +65,8 @@ class Tracker(ModelUser):
         runner = self.model.runners["search"]
         slot = runner.acquire()
         try:
-            crop_patch(frame, self._target, self._fill, runner.images[slot][0])
+            if not crop_patch(frame, self._target, self._fill, runner.images[slot][0]):
+                return TrackStep(self._target.xywh, 0.0)  # the network would chase the edge of the padding
             maps = {name: value[0] for name, value in runner.run(slot, self._template).items()}
             self._target, score = step(self.model.manifest, maps, self._target, (width, height), self.settings)
         finally:
@@ -93,7 +94,7 @@ def published_settings(task: str, name: str) -> TrackSettings:
 
 def _checked_box(xywh: Iterable[float], frame: np.ndarray) -> tuple[float, float, float, float]:
     try:
-        x, y, width, height = box = tuple(map(float, xywh))
+        x, y, width, height = box = tuple(map(float, [] if isinstance(xywh, str) else xywh))
     except (TypeError, ValueError):
         raise InputError(f"The box is {xywh!r}; expected four numbers: x, y, width, height.") from None
     frame_h, frame_w, _ = frame.shape

@@ -38,8 +38,8 @@ def centernet_targets(
     heatmap = np.zeros((classes, height, width), np.float32)
     sizes, centres = xyxy[:, 2:] - xyxy[:, :2], (xyxy[:, 2:] + xyxy[:, :2]) / 2
     cells = np.minimum(centres.astype(np.int64), (width - 1, height - 1))
-    for (x, y), size, class_id in zip(cells.tolist(), sizes.tolist(), class_ids, strict=True):
-        r = int(gaussian_radius(*size, radius))
+    for (x, y), (box_w, box_h), class_id in zip(cells.tolist(), sizes.tolist(), class_ids, strict=True):
+        r = int(gaussian_radius(box_w, box_h, radius))
         rows, columns = np.ogrid[max(y - r, 0) : min(y + r + 1, height), max(x - r, 0) : min(x + r + 1, width)]
         bump = np.exp(-((rows - y) ** 2 + (columns - x) ** 2) / (2 * ((2 * r + 1) / 6) ** 2))
         heatmap[class_id, rows, columns] = np.maximum(heatmap[class_id, rows, columns], bump)

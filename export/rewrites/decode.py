@@ -6,7 +6,8 @@ import numpy as np
 
 from ...postprocess.peaks import NO_PEAK
 from ...postprocess.rows import HEADS_AT_PEAKS, index_name
-from ..graph import DataType, Graph, Node, Value, attribute, conv_weights, made_by, operands, shape
+from onnx_ir import DataType, Node, Value
+from ..graph import Graph, attribute, conv_weights, made_by, operands, shape
 
 
 def decode_in_graph(graph: Graph, top_k: int) -> None:
@@ -86,8 +87,9 @@ class _Sampler:
         conv = _plain_conv(dense, 1) or _plain_conv(dense, 3)
         if conv is None:
             return self._gather(dense, self._cells)
-        weight, bias = conv_weights(conv) or ()
-        source = operands(conv)[0]
+        weights, source = conv_weights(conv), operands(conv)[0]
+        assert weights
+        weight, bias = weights
         rows = self.head(source) if weight.shape[2] == 1 else self._patches(source)
         product = graph.op("MatMul", rows, weight.transpose(2, 3, 1, 0).reshape(-1, len(weight)), name=conv.name)
         return graph.op("Add", product, bias.reshape(1, 1, -1))

@@ -3,7 +3,8 @@
 import numpy as np
 
 from ...postprocess.pose import JOINTS, MIRRORED_JOINTS
-from ..graph import DataType, Graph, Value, shape
+from onnx_ir import DataType, Value
+from ..graph import Graph, shape
 
 _TINY = 1e-30
 

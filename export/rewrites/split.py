@@ -1,7 +1,8 @@
 """A tracker as two graphs: all that depends on the template alone runs once per target."""
 
 from ...runtime.errors import ModelError
-from ..graph import Graph, Node, Value, operands
+from onnx_ir import Node, Value
+from ..graph import Graph, operands
 
 
 def split_tracker(graph: Graph) -> tuple[Graph, Graph]:

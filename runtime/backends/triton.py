@@ -33,7 +33,7 @@ def served_name(name: str, role: str) -> str:
 
 class _Connection:
     def __init__(self, address: str) -> None:
-        usage = f"The address {without_secrets(address)} must be grpc://HOST:PORT/MODEL, with ?timeout=S&retry=S if need be."
+        usage = f"The address {without_secrets(address)} must be grpc://HOST:PORT/MODEL[?timeout=S&retry=S]."
         try:
             parts = urlsplit(address)
             seconds = _DEFAULT_SECONDS | {key: float(value) for key, value in parse_qsl(parts.query)}
