@@ -4,8 +4,8 @@ from collections.abc import Iterable
 
 import numpy as np
 import onnx_ir as ir
-
 from onnx_ir import DataType, Node, Value
+
 from .graph import Graph, attribute, constant, operands, upstream
 from .observation import Feed, largest_magnitudes
 from .rewrites.deform import sampling_as_gathers

@@ -4,10 +4,11 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+from onnx_ir import Node
+
 from ..runtime.errors import require
 from ..runtime.manifest import Target
 from .fp16 import output_stage
-from onnx_ir import Node
 from .graph import IR_VERSION, Graph, attribute, constant, only_use, operands, shape
 from .observation import Feed
 from .quiet import quiet

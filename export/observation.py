@@ -3,12 +3,12 @@
 from collections.abc import Iterable
 
 import numpy as np
+from onnx_ir import DataType
 
 from ..runtime.backends.onnxruntime import open_session
 from ..runtime.backends.runner import IMAGE
 from ..runtime.model import Model
 from ..runtime.parity import TEMPLATE
-from onnx_ir import DataType
 from .graph import Graph
 from .probes import Probe
 

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+from onnx_ir import DataType, Value
 
 from ..postprocess.rows import HEADS_AT_PEAKS
 from ..runtime.backends.runner import IMAGE
@@ -12,7 +13,6 @@ from ..runtime.labels import known_labels
 from ..runtime.manifest import Decode, DetectorSpec, Manifest, detection_task
 from ..runtime.progress import log
 from .foreign import Original, as_graph, at_our_opset, dims, read_onnx, reshaped
-from onnx_ir import DataType, Value
 from .graph import Graph, made_by, operands, shape
 from .probes import Probe, clutter, reference_probes
 from .wrap_config import WrapConfig

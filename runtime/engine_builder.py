@@ -51,8 +51,7 @@ def load_tensorrt(*, without_gpu: bool = False) -> TensorRT:
         try:
             return _import("tensorrt_rtx")
         except MissingPackageError:
-            jetson = "On a Jetson, use JetPack's: python3 -m venv --system-site-packages"
-            raise MissingPackageError(f"{missing} {jetson}") from None
+            raise missing from None
 
 
 @cache

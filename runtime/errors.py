@@ -49,6 +49,13 @@ _EXTRAS = {
     "cuda": "gpu",
     "pycuda": "pycuda",
 }
+# There, those extras would replace JetPack's OpenCV and TensorRT.
+_ON_A_JETSON = {
+    "cv2": "python3 -m venv --system-site-packages",
+    "tensorrt": "python3 -m venv --system-site-packages",
+    "onnxruntime": "pip install onnxruntime",
+    "cuda": 'pip install ".[jetson]"',
+}
 
 
 @contextmanager
@@ -60,9 +67,10 @@ def explain_missing_packages() -> Iterator[None]:
         package = (error.name or "").partition(".")[0]
         if package not in _EXTRAS:
             raise
-        raise MissingPackageError(
-            f'{package} is not installed. In the anchorless checkout, run: pip install ".[{_EXTRAS[package]}]"'
-        ) from error
+        remedy = f'In the anchorless checkout, run: pip install ".[{_EXTRAS[package]}]"'
+        if package in _ON_A_JETSON:
+            remedy += f" (on a Jetson: {_ON_A_JETSON[package]})"
+        raise MissingPackageError(f"{package} is not installed. {remedy}") from error
 
 
 def require(module: str) -> ModuleType:

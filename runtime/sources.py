@@ -16,6 +16,7 @@ from .files import PathLike
 from .images import is_image, list_images, read_image
 from .live import LatestFrames
 from .model import Closing
+from .orientation import read_orientation
 from .progress import log
 
 DEFAULT_FPS = 25.0
@@ -87,7 +88,8 @@ class VideoFile(Source):
         # FFmpeg would even draw a text file as a video.
         if not self._capture.isOpened() or path.suffix.lower() == ".txt":
             raise InputError(f"{path} is damaged, or is neither an image nor a video.")
-        self._capture.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)
+        self._orientation = read_orientation(path)
+        self._capture.set(cv2.CAP_PROP_ORIENTATION_AUTO, 0 if self._orientation else 1)
         count = int(self._capture.get(cv2.CAP_PROP_FRAME_COUNT))
         super().__init__(str(path), count if count > 0 else None, [path], _frame_rate(self._capture))
 
@@ -95,7 +97,7 @@ class VideoFile(Source):
         index, seconds = 0, 0.0
         while (image := self._capture.read()[1]) is not None:
             seconds = self._capture.get(cv2.CAP_PROP_POS_MSEC) / 1000
-            yield Frame(image, index)
+            yield Frame(self._orientation.upright(image) if self._orientation else image, index)
             index += 1
         if not index:
             raise InputError(f"{self.name} has no frame that can be decoded.")

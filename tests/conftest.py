@@ -97,3 +97,10 @@ def cli(capsys, tmp_path, monkeypatch):
         return outcome
 
     return run
+
+
+@pytest.fixture(scope="session")
+def wheel(tmp_path_factory):
+    from environments import build_wheel
+
+    return build_wheel(tmp_path_factory.mktemp("wheel"))

@@ -9,6 +9,7 @@ import onnx
 import pytest
 import torch
 import torchvision
+from graphs import one_node, run_graph
 from helpers import LABELS, ROOT, SIZE_WH, assert_same_detections, follow, moving_squares, photo
 from torch import nn
 
@@ -23,7 +24,6 @@ from anchorless.postprocess.pose import MIRRORED_JOINTS
 from anchorless.runtime import Detector, InputError, MismatchError, ModelError, Tracker, load_model
 from anchorless.runtime.folder import ModelFolder
 from anchorless.runtime.verification import verify
-from graphs import one_node, run_graph
 
 
 def in_pytorch(heads, **options):

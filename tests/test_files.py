@@ -229,3 +229,24 @@ def test_a_truncated_image_is_not_read_as_half_a_picture(tmp_path, suffix):
     (tmp_path / f"cut{suffix}").write_bytes(content[: len(content) // 2])
     with pytest.raises(InputError, match="damaged"):
         read_image(tmp_path / f"cut{suffix}")
+
+
+@pytest.mark.parametrize(
+    ("matrix", "shown"),
+    [
+        ((0, 1, -1, 0), lambda image: np.rot90(image, -1)),
+        ((0, -1, 1, 0), np.rot90),
+        ((-1, 0, 0, -1), lambda image: np.rot90(image, 2)),
+        ((-1, 0, 0, 1), np.fliplr),
+        ((1, 0, 0, -1), np.flipud),
+        ((0, 1, 1, 0), lambda image: image.transpose(1, 0, 2)),
+    ],
+)
+def test_a_videos_display_matrix_is_applied(tmp_path, matrix, shown):
+    path = write_video(tmp_path / "clip.mp4", [photo()] * 2)
+    stored, content = read_video(path)[0], bytearray(path.read_bytes())
+    a, b, c, d = (value << 16 for value in matrix)
+    struct.pack_into(">5i", content, content.rindex(b"tkhd") + 44, a, b, 0, c, d)
+    path.write_bytes(content)
+    with open_source(path) as source:
+        assert np.array_equal(next(source.images()), shown(stored))

@@ -2,7 +2,6 @@
 
 import cv2
 import numpy as np
-import pytest
 from helpers import DETECTOR, read_json
 from PIL import Image, ImageOps
 
@@ -33,3 +32,9 @@ def test_every_file_runs(shared, cli):
         assert len(read_json("out.json")["frames"]) == len(list_images(shared / "data/media" / folder))
     for video in (shared / "data/media/video").glob("*.mp4"):
         cli("detect", DETECTOR, video, "--json", "out.json")
+
+
+def test_a_turned_and_mirrored_phone_video_equals_its_plain_copy(shared):
+    clips = [open_source(shared / f"data/media/video/sample_{name}.mp4") for name in ("portrait", "rotate_and_reflect")]
+    for plain, turned in zip(*clips, strict=True):
+        assert cv2.absdiff(plain.image, turned.image).mean() < 3

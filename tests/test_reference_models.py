@@ -4,7 +4,6 @@ import cv2
 import numpy as np
 import pytest
 from helpers import ROOT, follow, read_json, read_video, write_frames
-from anchorless.runtime.folder import ModelFolder
 
 from anchorless.data.sequences import read_sequences
 from anchorless.data.tracking_scores import score_tracker
@@ -13,6 +12,7 @@ from anchorless.postprocess.tracking import Target
 from anchorless.runtime import Detector, Tracker, load_model
 from anchorless.runtime.backends.tensorrt import build_engines
 from anchorless.runtime.crop import crop_patch, mean_color
+from anchorless.runtime.folder import ModelFolder
 from anchorless.runtime.parity import run_probe
 
 DETECTORS = ["ctdet_res_18", "ctdet_resdcn_18", "ctdet_dla_34", "ctdet_dlav0_34", "ctdet_resdcn_101", "ctdet_hourglass"]

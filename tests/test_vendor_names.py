@@ -1,4 +1,4 @@
-"""Every TensorRT and cuda-bindings name in our source exists in the installed packages, which the doubles cannot show."""
+"""Every TensorRT and cuda-bindings name in our source exists in the installed packages."""
 
 import ast
 import inspect

@@ -3,10 +3,10 @@
 from functools import cache
 
 import numpy as np
+from onnx_ir import DataType, Node, Value
 
 from ...postprocess.peaks import NO_PEAK
 from ...postprocess.rows import HEADS_AT_PEAKS, index_name
-from onnx_ir import DataType, Node, Value
 from ..graph import Graph, attribute, conv_weights, made_by, operands, shape
 
 

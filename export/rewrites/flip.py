@@ -1,9 +1,9 @@
 """The flip test inside the graph: the mirrored input rides along in the batch, and the maps are averaged."""
 
 import numpy as np
+from onnx_ir import DataType, Value
 
 from ...postprocess.pose import JOINTS, MIRRORED_JOINTS
-from onnx_ir import DataType, Value
 from ..graph import Graph, shape
 
 _TINY = 1e-30

@@ -1,10 +1,10 @@
 """Frames go in as OpenCV has them: a quarter of the bytes to upload, and no float work on the host."""
 
 import numpy as np
+from onnx_ir import DataType, Value
 
 from ...runtime.backends.runner import IMAGE
 from ...runtime.manifest import Preprocessing
-from onnx_ir import DataType, Value
 from ..graph import Graph, shape
 
 

@@ -1,7 +1,8 @@
 """A tracker as two graphs: all that depends on the template alone runs once per target."""
 
-from ...runtime.errors import ModelError
 from onnx_ir import Node, Value
+
+from ...runtime.errors import ModelError
 from ..graph import Graph, operands
 
 

@@ -1,0 +1,46 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+# What the demo installs depends on the machine. A Jetson keeps JetPack's OpenCV and TensorRT.
+ifneq ($(wildcard /etc/nv_tegra_release),)
+VENV_FLAGS := --system-site-packages
+DEMO_PACKAGES := -e ".[jetson,export]" onnxruntime
+else ifneq ($(wildcard /dev/nvidiactl),)
+DEMO_PACKAGES := -e ".[cpu,export]" tensorrt cuda-bindings
+else
+DEMO_PACKAGES := -e ".[cpu,export]"
+endif
+
+.PHONY: demo test test-slow test-gpu lint
+
+demo: .venv/demo.stamp
+	$(BIN)/anchorless demo
+
+test: .venv/dev.stamp
+	$(BIN)/pytest
+
+test-slow: .venv/dev.stamp
+	$(BIN)/pytest -m slow
+
+lint: .venv/dev.stamp
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/pyright
+
+# It installs nothing: it runs the checkout with the packages of .venv if that has pytest, or else of $(PYTHON).
+test-gpu:
+	path=$$(mktemp -d) && ln -s "$(CURDIR)" $$path/anchorless && \
+	PYTHONPATH=$$path:$$PYTHONPATH $(if $(wildcard $(BIN)/pytest),$(BIN)/python,$(PYTHON)) \
+		-m pytest -m gpu -s tests/test_cuda_runner.py tests/test_gpu.py; \
+	status=$$?; rm $$path/anchorless && rmdir $$path; exit $$status
+
+$(BIN)/pip:
+	$(PYTHON) -m venv $(VENV_FLAGS) .venv
+
+.venv/demo.stamp: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install $(DEMO_PACKAGES)
+	touch $@
+
+.venv/dev.stamp: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install -e ".[dev]"
+	touch $@

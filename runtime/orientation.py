@@ -1,0 +1,42 @@
+"""Phones store video as the sensor saw it, with a matrix that turns and mirrors it. OpenCV ignores the mirroring."""
+
+import struct
+from collections.abc import Iterator
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
+
+import cv2
+import numpy as np
+
+
+class Orientation(NamedTuple):
+    transposed: bool
+    flip_x: bool
+    flip_y: bool
+
+    def upright(self, image: np.ndarray) -> np.ndarray:
+        image = cv2.transpose(image) if self.transposed else image
+        return cv2.flip(image, -1 if self.flip_x and self.flip_y else int(self.flip_x)) if any(self[1:]) else image
+
+
+def read_orientation(path: Path) -> Orientation | None:
+    """From the first video track's header in an MP4 or MOV file; None for other files."""
+    with path.open("rb") as file:
+        for end in _boxes(file, path.stat().st_size, b"moov", b"trak", b"tkhd"):
+            file.seek(end - 44)
+            a, b, _, c, d, *_, width, _ = struct.unpack(">11i", file.read(44))
+            if width:  # a sound track has none
+                return Orientation(True, c < 0, b < 0) if abs(b) > abs(a) else Orientation(False, a < 0, d < 0)
+    return None
+
+
+def _boxes(file: BinaryIO, end: int, name: bytes, *inner: bytes) -> Iterator[int]:
+    """Where each box on this path ends."""
+    while (start := file.tell()) + 16 <= end:
+        size, kind = struct.unpack(">I4s", file.read(8))
+        size = int.from_bytes(file.read(8), "big") if size == 1 else size
+        if size < 8 or start + size > end:
+            return
+        if kind == name:
+            yield from _boxes(file, start + size, *inner) if inner else [start + size]
+        file.seek(start + size)

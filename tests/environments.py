@@ -1,0 +1,46 @@
+"""Clean virtual environments, outside the checkout."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from helpers import ROOT
+
+
+def run(*command, **options):
+    finished = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
+    assert finished.returncode == 0, finished.stdout[-4000:] + finished.stderr[-4000:]
+    return finished.stdout
+
+
+def build_wheel(scratch):
+    """From a copy, so that no stale build folder can leak in and none is left behind."""
+    junk = shutil.ignore_patterns(".*", "build", "dist", "out", "tests", "*.egg-info", "__pycache__")
+    run(
+        sys.executable,
+        "-m",
+        "build",
+        "--wheel",
+        "--outdir",
+        scratch,
+        shutil.copytree(ROOT, scratch / "source", ignore=junk),
+    )
+    return next(scratch.glob("*.whl"))
+
+
+def make_environment(path, *requirements, python=sys.executable):
+    """Its folder of programs."""
+    run(python, "-m", "venv", path)
+    run(path / "bin/pip", "install", "--quiet", "--no-compile", *requirements)
+    return path / "bin"
+
+
+def python_310():
+    """JetPack 6's Python if this machine has it, or else the running one."""
+    pyenv = Path(os.environ.get("PYENV_ROOT", Path.home() / ".pyenv"))
+    for candidate in filter(None, (shutil.which("python3.10"), *pyenv.glob("versions/3.10*/bin/python"))):
+        if subprocess.run([candidate, "-c", "import ensurepip"], capture_output=True).returncode == 0:
+            return candidate
+    return sys.executable
