@@ -14,7 +14,9 @@ from ..data.tracking_scores import TrackingScores, score_tracker, write_runs
 from ..runtime.detector import Detector
 from ..runtime.errors import InputError
 from ..runtime.files import write_json
+from ..runtime.folder import ModelFolder
 from ..runtime.loading import load_model
+from ..runtime.model import Model
 from ..runtime.progress import log
 from ..runtime.tracker import Tracker
 
@@ -48,9 +50,7 @@ def evaluate(
 
     evaluations: list[Evaluation] = []
     for name in models:
-        # A checkpoint has backends of its own, so that it can be compared with folders on any backend.
-        own = Path(name).is_file() and len(models) > 1 and not backend.startswith("torch")
-        with load_model(name, "torch" if own else backend) as model:
+        with _load(name, backend, among_others=len(models) > 1) as model:
             manifest = model.manifest
             if evaluations and isinstance(evaluations[0].scores, TrackingScores) != bool(manifest.tracker):
                 raise InputError("Detectors and trackers cannot be compared in one table.")
@@ -60,6 +60,17 @@ def evaluate(
                 scores = score_detector(Detector(model, threshold=0), photos(manifest.task == "multi_pose"))
         evaluations.append(Evaluation(name, model.backend, manifest.precision, scores))
     return evaluations
+
+
+def _load(name: str, backend: str, among_others: bool) -> Model:
+    if Path(name).is_file() and among_others and not backend.startswith("torch"):
+        return load_model(name, "torch")  # the FP32 baseline, whichever backend the folders run on
+    if backend == "emulated":
+        from ..export.deployment import emulated_model, load_graphs
+
+        folder = ModelFolder.open(Path(name))
+        return emulated_model(folder.manifest, load_graphs(folder))
+    return load_model(name, backend)
 
 
 def dataset_files(dataset: Path, outputs: Sequence[Path | None]) -> list[Path]:

@@ -33,7 +33,8 @@ def normalised(manifest: Manifest, image: np.ndarray) -> np.ndarray:
     """In float32 throughout, which is kinder than upstream's float64."""
     x = image.astype(np.float32)
     if manifest.detector:
-        x = (x / 255 - np.float32(manifest.preprocessing.mean)) / np.float32(manifest.preprocessing.std)
+        mean, std = np.array([manifest.preprocessing.mean, manifest.preprocessing.std], np.float32)
+        x = (x / 255 - mean) / std
     return np.ascontiguousarray(x.transpose(2, 0, 1)[None])
 
 

@@ -73,7 +73,7 @@ def evaluate(
         Path | None, typer.Option(metavar="FOLDER", help="Write the files that COCO, OTB and GOT-10k accept.")
     ] = None,
     settings: Settings = None,
-    backend: Backend = "auto",
+    backend: Annotated[str, typer.Option(help="Any backend; or emulated, which rounds FP16 as a GPU does.")] = "auto",
 ) -> None:
     """Score one or several models on labelled data.
 
@@ -125,7 +125,7 @@ def bench(
     from ..runtime import load_model
 
     require_plottable(plot)
-    refuse_overwrite([json, plot], model_files(model, *[source] * bool(source)))
+    refuse_overwrite([json, plot], model_files(model, source))
     with load_model(model, backend) as loaded:
         record = bench(loaded, model, _frames(source, frame_size), seconds, fps, threshold)
     modes = {"flat out": record["flat_out"], f"paced at {fps:g}": record["paced"]}

@@ -43,7 +43,7 @@ def detect(
     from ..runtime.jobs import Destinations, detect_source
 
     projection = None if calib is None else read_projection(calib)
-    to = Destinations(save, show, json, coco, kitti, protected=model_files(model, *[calib] * bool(calib)))
+    to = Destinations(save, show, json, coco, kitti, protected=model_files(model, calib))
     with Detector(model, threshold, backend=backend, nms=nms, projection=projection) as detector:
         if calib is None and detector.model.manifest.task == "ddd":
             typer.echo("No --calib was given, so the camera is assumed to be KITTI's.", err=True)

@@ -1,5 +1,6 @@
 """Arguments and printing that several commands share."""
 
+import os
 import re
 from collections.abc import Iterable, Sequence
 from enum import Enum
@@ -63,9 +64,10 @@ def parse_list(text: str, option: str, form: str) -> list[float]:
     return numbers
 
 
-def model_files(*models: str | Path) -> list[Path]:
+def model_files(*models: str | Path | None) -> list[Path]:
     """What a command must not write over."""
-    return [path for model in map(Path, models) for path in (model, *(model.glob("*") if model.is_dir() else ()))]
+    paths = [Path(model) for model in models if model is not None and os.path.lexists(model)]
+    return [path for model in paths for path in (model, *(model.glob("*") if model.is_dir() else ()))]
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

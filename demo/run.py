@@ -72,7 +72,7 @@ class _Follower:
             return step
         size = np.array(image.shape[1::-1])
         whole = (found.xyxy[:, :2] > 0).all(axis=1) & (found.xyxy[:, 2:] < size).all(axis=1)
-        boxes = found[whole & (found.xywh[:, 2:] > 10).all(axis=1)].xywh
+        boxes = found.xywh[whole & (found.xywh[:, 2:] > 10).all(axis=1)]
         if not len(boxes):
             return None
         self._unseen, self.starts = 0, self.starts + 1

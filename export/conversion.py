@@ -8,7 +8,7 @@ from ..runtime.files import PathLike, refuse_overwrite
 from ..runtime.folder import REFERENCE, ModelFolder, require_replaceable
 from ..runtime.manifest import Precision
 from ..runtime.parity import load_reference
-from .graph import Graph
+from .deployment import load_graphs
 from .publishing import PrecisionOptions, publish
 
 
@@ -29,5 +29,4 @@ def convert(
     folder = ModelFolder.open(Path(model))
     if folder.manifest.precision != "fp32":
         raise InputError(f"{model} is already {folder.manifest.precision}. Convert from the FP32 folder.")
-    graphs = {role: Graph.load(folder.graph(role)).tidy() for role in folder.manifest.roles}
-    return publish(graphs, folder.manifest, load_reference(folder.path / REFERENCE), Path(out), options)
+    return publish(load_graphs(folder), folder.manifest, load_reference(folder.path / REFERENCE), Path(out), options)

@@ -3,8 +3,10 @@
 from dataclasses import replace
 
 from ..runtime.backends.onnxruntime import OnnxRunner
+from ..runtime.folder import ModelFolder
 from ..runtime.manifest import Manifest
 from ..runtime.model import Model
+from .fp16 import emulate_fp16
 from .graph import Graph
 from .rewrites import TARGET_REWRITES
 from .rewrites.decode import decode_in_graph
@@ -41,3 +43,13 @@ def in_memory_model(manifest: Manifest, graphs: Graphs) -> Model:
     manifest = with_graphs(manifest, graphs)
     runners = {role: OnnxRunner(manifest.graphs[role], graph.to_bytes()) for role, graph in graphs.items()}
     return Model(manifest, "onnxruntime", dict(runners))
+
+
+def emulated_model(manifest: Manifest, graphs: Graphs) -> Model:
+    """With the rounding and the overflows that FP16 has on a GPU."""
+    model = in_memory_model(manifest, {role: emulate_fp16(graph) for role, graph in graphs.items()})
+    return replace(model, backend="emulated")
+
+
+def load_graphs(folder: ModelFolder) -> Graphs:
+    return {role: Graph.load(folder.graph(role)).tidy() for role in folder.manifest.roles}

@@ -18,8 +18,9 @@ from .probes import Probe
 
 _CONFIDENT = 0.3
 _FEWEST_BOXES = 10  # a frame with no confident box still says something through its best ones
-# The least mean IoU, and the largest mean change of score.
-_BOUNDS = {"fp16": (0.95, 0.01), "int8": (0.85, 0.05)}
+# The least mean IoU, and the largest mean change of score. A tracker feeds on its own errors, so it may have fewer.
+_BOUNDS = {"fp16": (0.95, 0.01), "int8": (0.88, 0.03)}
+_TRACKER_IOU = 0.95
 
 
 @dataclass(frozen=True)
@@ -27,12 +28,14 @@ class Drift:
     boxes: int
     mean_iou: float
     score_change: float
+    tracking: bool
 
     def __str__(self) -> str:
         return f"mean IoU {self.mean_iou:.3f}, mean change of score {self.score_change:.4f} (boxes: {self.boxes})"
 
     def require_acceptable(self, precision: Precision) -> None:
         least_iou, most_change = _BOUNDS[precision]
+        least_iou = _TRACKER_IOU if self.tracking else least_iou
         if not (self.mean_iou >= least_iou and self.score_change <= most_change):
             raise MismatchError(
                 f"{precision.upper()} drifts too far: {self} (allowed: IoU {least_iou}, scores {most_change}). "
@@ -55,7 +58,7 @@ def measure_drift(full: Model, lowered: Model, probes: Iterable[Probe]) -> Drift
             weights.append(first.scores)
     weight = np.concatenate(weights) + 1e-9
     mean_iou, change = (float(np.average(np.concatenate(values), weights=weight)) for values in (overlaps, changes))
-    return Drift(len(weight) // 2, mean_iou, change)
+    return Drift(len(weight) // 2, mean_iou, change, full.manifest.tracker is not None)
 
 
 def _with_area(found: Detections) -> np.ndarray:

@@ -9,7 +9,7 @@ from onnx_ir import Node
 from ..runtime.errors import require
 from ..runtime.manifest import Target
 from .fp16 import output_stage
-from .graph import IR_VERSION, Graph, attribute, constant, only_use, operands, shape
+from .graph import IR_VERSION, Graph, attribute, conv_weights, only_use, operands, shape
 from .observation import Feed
 from .quiet import quiet
 from .rewrites.deform import deform_as_sampling, sampling_as_gathers
@@ -27,17 +27,20 @@ def to_int8(graph: Graph, feeds: list[Feed], target: Target, keep: set[str]) -> 
     chosen = {node for node in layers if node.name not in keep} - _sensitive(graph)
     if not chosen:
         return graph
+    activations, extra = quantization.QuantType.QUInt8, {"ForceQuantizeNoInputCheck": True}
     if target == "tensorrt":
-        # Signed and symmetric, on the layers' inputs alone: TensorRT fuses the rest itself.
-        activations, float_outputs = quantization.QuantType.QInt8, ["Conv", "ConvTranspose", "MatMul"]
+        activations = quantization.QuantType.QInt8
         extra = {"ActivationSymmetric": True, "QuantizeBias": False, "MinimumRealRange": 1e-4}
     else:
-        activations, float_outputs = quantization.QuantType.QUInt8, ["MatMul"]
-        extra = {"ForceQuantizeNoInputCheck": True}
-        # The gathers of a deformable convolution then move a quarter of the bytes.
-        chosen |= _glue_between(graph, chosen) | deformable.intersection(graph.nodes("Gather"))
-        # And their sum is quantised in the pass that computes it, ahead of its reshape.
+        # A deformable layer's gathers then move a quarter of the bytes, and their sum is quantised as it is computed.
+        chosen |= deformable.intersection(graph.nodes("Gather"))
         chosen |= {node for node in graph.nodes("Reshape") if only_use(node.outputs[0], "MatMul") in chosen}
+    # Only the layers' inputs are quantised, and the runtime fuses the rest. But ONNX Runtime needs their outputs too,
+    # which does no harm unless they feed depthwise layers.
+    float_outputs = ["Conv", "ConvTranspose", "MatMul"]
+    if target == "cpu" and not _depthwise(graph):
+        float_outputs = ["MatMul"]
+        chosen |= _glue_between(graph, chosen)
 
     class Reader(quantization.CalibrationDataReader):
         remaining = iter(feeds)
@@ -65,18 +68,20 @@ def to_int8(graph: Graph, feeds: list[Feed], target: Target, keep: set[str]) -> 
     return quantised.tidy()
 
 
+def _depthwise(graph: Graph) -> set[Node]:
+    return {node for node in graph.nodes("Conv") if attribute(node, "group", 1) > 1 and conv_weights(node)}
+
+
 def _sensitive(graph: Graph) -> set[Node]:
-    """The output stage; depthwise layers and the gates on pooled features, whose channels differ too much in range."""
+    """The output stage and correlations; depthwise layers and gates, whose channels differ too much in range."""
     layers = graph.nodes("Conv", "ConvTranspose")
-    found = {node for node in layers if constant(operands(node)[1]) is None}
-    found |= {node for node in graph.nodes("Conv") if attribute(node, "group", 1) > 1}
-    found |= {node for node in layers if shape(node.outputs[0])[2:] == (1, 1)}
-    return found | output_stage(graph)
+    found = {node for node in layers if conv_weights(node) is None or shape(node.outputs[0])[2:] == (1, 1)}
+    return found | _depthwise(graph) | output_stage(graph)
 
 
 def _glue_between(graph: Graph, chosen: set[Node]) -> set[Node]:
     """The cheap nodes whose inputs are all quantised, so that a CPU need not go back to floats around them."""
-    quantised = {node.outputs[0] for node in chosen if node.op_type != "MatMul"}
+    quantised = {node.outputs[0] for node in chosen if node.op_type in ("Conv", "ConvTranspose")}
     glue = set()
     for node in graph.nodes(*_GLUE):
         data = operands(node)[:1] if node.op_type in ("Slice", "Clip") else operands(node)

@@ -12,9 +12,9 @@ from ..runtime.manifest import Errors, Manifest, Precision
 from ..runtime.parity import measure_parity, require_parity, save_reference
 from ..runtime.progress import log, progress
 from .calibration import Calibration, read_calibration
-from .deployment import Graphs, in_memory_model, with_graphs
+from .deployment import Graphs, emulated_model, in_memory_model, with_graphs
 from .drift import measure_drift
-from .fp16 import emulate_fp16, to_fp16
+from .fp16 import to_fp16
 from .int8 import to_int8
 from .observation import graph_feeds
 from .probes import Probe
@@ -85,7 +85,7 @@ def _lowered(
                 to_fp16(lowered[role], feeds, kept_float if options.precision == "fp16" else set())
 
         update(description=f"Measuring what {name} costs")
-        with in_memory_model(manifest, {role: emulate_fp16(graph) for role, graph in lowered.items()}) as model:
+        with emulated_model(manifest, lowered) as model:
             errors = measure_parity(model, probes).errors
             drift = measure_drift(full, model, calibration.held_out if calibration else probes[:1])
     if errors.maps == float("inf"):

@@ -1,14 +1,19 @@
 """A PyTorch network as a plain ONNX graph."""
 
 import copy
+import io
 import sys
+from functools import partial
 from typing import Any
 
+import onnx
+import onnx_ir as ir
 import torch
+import torch.onnx.utils
 from onnxscript import opset19
 from torch import Tensor, nn
 
-from ..models.dcn import DCN
+from ..models.dcn import DCN, DeformSampling
 from ..postprocess.tracking import TEMPLATE_SIDE
 from ..runtime.errors import ModelError, first_line
 from ..runtime.manifest import Manifest
@@ -18,7 +23,7 @@ from .quiet import quiet
 
 @torch.library.custom_op("anchorless::deform_conv", mutates_args=())
 def _deform_conv(x: Tensor, weight: Tensor, offset: Tensor, bias: Tensor, mask: Tensor) -> Tensor:
-    raise NotImplementedError("This operator is only ever traced.")
+    return DeformSampling()(x, weight, offset, bias, mask)
 
 
 @_deform_conv.register_fake
@@ -26,20 +31,14 @@ def _(x: Tensor, weight: Tensor, offset: Tensor, bias: Tensor, mask: Tensor) -> 
     return x.new_empty(x.shape[0], weight.shape[0], *x.shape[2:])
 
 
-def _translate_deform_conv(x: Any, weight: Any, offset: Any, bias: Any, mask: Any) -> Any:
-    return opset19.DeformConv(x, weight, offset, bias, mask, kernel_shape=(3, 3), pads=(1, 1, 1, 1))
+def _ours(op: Any, x: Any, weight: Any, offset: Any, bias: Any, mask: Any) -> Any:
+    return op(x, weight, offset, bias, mask, kernel_shape=(3, 3), pads=(1, 1, 1, 1))
 
 
-def _translate_torchvision(x: Any, weight: Any, offset: Any, mask: Any, bias: Any, *geometry: Any) -> Any:
+def _torchvisions(op: Any, x: Any, weight: Any, offset: Any, mask: Any, bias: Any, *geometry: Any) -> Any:
     *sizes, group, offset_group, use_mask = geometry
-    return opset19.DeformConv(
-        *(x, weight, offset, bias, mask if use_mask else None),
-        strides=sizes[0:2],
-        pads=sizes[2:4] * 2,
-        dilations=sizes[4:6],
-        group=group,
-        offset_group=offset_group,
-    )
+    attributes = {"strides": sizes[0:2], "pads": sizes[2:4] * 2, "dilations": sizes[4:6]}
+    return op(x, weight, offset, bias, *[mask] * use_mask, group=group, offset_group=offset_group, **attributes)
 
 
 class _TracedSampling(nn.Module):
@@ -75,28 +74,50 @@ def to_onnx(network: nn.Module, manifest: Manifest) -> Graph:
     for module in network.modules():
         if isinstance(module, DCN):
             module.sampling = _TracedSampling()
-    translations: dict[Any, Any] = {torch.ops.anchorless.deform_conv.default: _translate_deform_conv}
-    if "torchvision" in sys.modules:
-        translations[torch.ops.torchvision.deform_conv2d.default] = _translate_torchvision
+    exporter = _with_dynamo if torch.__version__ >= "2.9" else _with_torchscript
+    options = {"input_names": list(inputs), "output_names": names, "opset_version": OPSET}
     try:
         with quiet():
-            program = torch.onnx.export(
-                _Ordered(network, names).eval(),
-                tuple(inputs.values()),
-                input_names=list(inputs),
-                output_names=names,
-                opset_version=OPSET,
-                custom_translation_table=translations,
-                dynamo=True,
-                optimize=False,
-                verbose=False,
-            )
-    except torch.onnx.OnnxExporterError as error:
+            model = exporter(_Ordered(network, names).eval(), tuple(inputs.values()), options)
+    except RuntimeError as error:
         cause: BaseException = error
         while cause.__cause__:
             cause = cause.__cause__
         raise ModelError(f"PyTorch cannot export {manifest.architecture} to ONNX: {first_line(cause)}") from error
-    assert program is not None
-    if program.model.opset_imports[""] != OPSET:
+    if model.opset_imports[""] != OPSET:
         raise ModelError(f"This PyTorch cannot export {manifest.architecture} with opset {OPSET}. Upgrade it.")
-    return simplified(program.model)
+    return simplified(model)
+
+
+def _with_dynamo(network: nn.Module, inputs: tuple[Tensor, ...], options: dict[str, Any]) -> ir.Model:
+    def ours(x: Any, weight: Any, offset: Any, bias: Any, mask: Any) -> Any:
+        return _ours(opset19.DeformConv, x, weight, offset, bias, mask)
+
+    def torchvisions(x: Any, weight: Any, offset: Any, mask: Any, bias: Any, *geometry: Any) -> Any:
+        return _torchvisions(opset19.DeformConv, x, weight, offset, mask, bias, *geometry)
+
+    table: dict[Any, Any] = {torch.ops.anchorless.deform_conv.default: ours}
+    if "torchvision" in sys.modules:
+        table[torch.ops.torchvision.deform_conv2d.default] = torchvisions
+    program = torch.onnx.export(
+        network, inputs, custom_translation_table=table, dynamo=True, optimize=False, verbose=False, **options
+    )
+    assert program is not None
+    return program.model
+
+
+def _with_torchscript(network: nn.Module, inputs: tuple[Tensor, ...], options: dict[str, Any]) -> ir.Model:
+    """Before PyTorch 2.9, the newer exporter does not work with today's onnxscript."""
+
+    def symbolic(translate: Any, context: Any, *arguments: Any) -> Any:
+        def op(*values: Any, **attributes: Any) -> Any:
+            return context.op("DeformConv", *values, **{f"{name}_i": value for name, value in attributes.items()})
+
+        geometry = (int(value.node().t("value")) for value in arguments[5:])
+        return translate(op, *arguments[:5], *geometry)
+
+    for name, translate in (("anchorless::deform_conv", _ours), ("torchvision::deform_conv2d", _torchvisions)):
+        torch.onnx.utils.register_custom_op_symbolic(name, partial(symbolic, translate), OPSET)
+    file: Any = io.BytesIO()
+    torch.onnx.export(network, inputs, file, dynamo=False, do_constant_folding=False, **options)
+    return ir.from_proto(onnx.load_from_string(file.getvalue()))

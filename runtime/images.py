@@ -7,6 +7,7 @@ import numpy as np
 
 from .errors import InputError
 from .files import natural_order, written_whole
+from .orientation import webp_orientation
 
 IMAGE_SUFFIXES = frozenset(
     (
@@ -42,16 +43,20 @@ def list_images(folder: Path, *, recursive: bool = False) -> list[Path]:
 def read_image(path: Path) -> np.ndarray:
     """Upright 8-bit BGR, whatever the file's orientation, depth or colour space."""
     try:
-        image = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_COLOR)
+        content = path.read_bytes()
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+    orientation = webp_orientation(content)
+    try:
+        flags = cv2.IMREAD_COLOR | (cv2.IMREAD_IGNORE_ORIENTATION if orientation else 0)
+        image = cv2.imdecode(np.frombuffer(content, np.uint8), flags)
     except cv2.error as error:
         if "CV_IO_MAX_IMAGE" in str(error):
             raise InputError(f"{path} has more pixels than OPENCV_IO_MAX_IMAGE_PIXELS allows.") from None
         image = None
     if image is None:
         raise InputError(f"{path} is damaged, or is not an image.")
-    return checked_frame(image, str(path))
+    return checked_frame(orientation.upright(image) if orientation else image, str(path))
 
 
 def write_image(path: Path, image: np.ndarray) -> None:

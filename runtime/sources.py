@@ -16,7 +16,7 @@ from .files import PathLike
 from .images import is_image, list_images, read_image
 from .live import LatestFrames
 from .model import Closing
-from .orientation import read_orientation
+from .orientation import video_orientation
 from .progress import log
 
 DEFAULT_FPS = 25.0
@@ -88,7 +88,7 @@ class VideoFile(Source):
         # FFmpeg would even draw a text file as a video.
         if not self._capture.isOpened() or path.suffix.lower() == ".txt":
             raise InputError(f"{path} is damaged, or is neither an image nor a video.")
-        self._orientation = read_orientation(path)
+        self._orientation = video_orientation(path)
         self._capture.set(cv2.CAP_PROP_ORIENTATION_AUTO, 0 if self._orientation else 1)
         count = int(self._capture.get(cv2.CAP_PROP_FRAME_COUNT))
         super().__init__(str(path), count if count > 0 else None, [path], _frame_rate(self._capture))

@@ -112,7 +112,7 @@ def test_keypoints_are_scored(cli, tiny, tmp_path):
         "--threshold",
         0.08,
     )
-    people = read_json("found.json")
+    people = read_json("found.json")[:20]  # COCO counts 20 people to an image
     assert len(people[0]["keypoints"]) == 51 and people[0]["category_id"] == people[0]["image_id"] == 1
     for shift, expected in ((0, 1), (400, 0)):
         moved = [

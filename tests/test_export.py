@@ -13,7 +13,7 @@ from graphs import one_node, run_graph
 from helpers import LABELS, ROOT, SIZE_WH, assert_same_detections, follow, moving_squares, photo
 from torch import nn
 
-from anchorless.export import deployment, export
+from anchorless.export import deployment, export, to_onnx
 from anchorless.export.network import NetworkOptions, prepare_network
 from anchorless.export.rewrites.correlation import correlation_as_products
 from anchorless.export.rewrites.deform import deform_as_sampling, sampling_as_gathers
@@ -142,7 +142,9 @@ class WithTorchvision(nn.Module):
         return {"hm": maps[:, :3], "wh": maps[:, 3:].exp(), "embedding": x}
 
 
-def test_a_users_network_may_have_its_own_stride_and_torchvisions_dcn(tmp_path):
+@pytest.mark.parametrize("exporter", ["_with_dynamo", "_with_torchscript"])
+def test_a_users_network_may_have_its_own_stride_and_torchvisions_dcn(tmp_path, monkeypatch, exporter):
+    monkeypatch.setattr(to_onnx, "_with_dynamo", getattr(to_onnx, exporter))
     network = WithTorchvision().train()
     folder = export(network, tmp_path / "model", size_wh=SIZE_WH, decode="graph")
     assert folder.manifest.detector.stride == 8 and folder.manifest.detector.heads == {"hm": 3, "wh": 2}

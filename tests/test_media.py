@@ -2,7 +2,8 @@
 
 import cv2
 import numpy as np
-from helpers import DETECTOR, read_json
+import pytest
+from helpers import DETECTOR, photo, read_json
 from PIL import Image, ImageOps
 
 from anchorless.runtime import open_source
@@ -24,6 +25,15 @@ def test_every_image_reads_as_pillow_shows_it(shared):
         image, (expected, opaque) = read_image(path), as_pillow_shows(path)
         assert image.shape == expected.shape, path.name
         assert np.abs(image.astype(int) - expected)[opaque].sum() <= 1.5 * 3 * opaque.sum(), path.name
+
+
+@pytest.mark.parametrize("suffix", [".jpg", ".png", ".webp", ".tif"])
+def test_every_exif_orientation(tmp_path, suffix):
+    for value in range(1, 9):
+        exif, path = Image.Exif(), tmp_path / f"{value}{suffix}"
+        exif[0x0112] = value
+        Image.fromarray(photo()).save(path, exif=exif)
+        assert cv2.absdiff(read_image(path), as_pillow_shows(path)[0].copy()).mean() < 1.5, value
 
 
 def test_every_file_runs(shared, cli):

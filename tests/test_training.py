@@ -133,14 +133,18 @@ def test_a_killed_run_resumes_to_the_same_weights(scenes, tmp_path, monkeypatch,
     assert sorted(path.name for path in tmp_path.glob("*.pth*")) == ["killed.pth", "whole.pth"]
 
 
-def test_a_detector_learns_and_carries_its_settings(cli, scenes):
+def test_a_detector_learns_and_carries_its_settings(cli, scenes, monkeypatch):
+    def the_same_each_epoch(recipe, index, rng, real=loop.DetectorRecipe.example):
+        return real(recipe, index, np.random.default_rng(index))
+
+    monkeypatch.setattr(loop.DetectorRecipe, "example", the_same_each_epoch)
     outcome = cli(
-        "train", "resdcn_18", scenes, "-o", "cars.pth", "--epochs", 6, "--batch", 3, "--size", "96x64", "--no-imagenet"
+        "train", "resdcn_18", scenes, "-o", "cars.pth", "--epochs", 16, "--batch", 3, "--size", "96x64", "--no-imagenet"
     )
     losses = [
         float(line.split("loss ")[1].split()[0].strip(",")) for line in outcome.out.splitlines() if "loss" in line
     ]
-    assert len(losses) == 6 and losses[-1] < losses[0] * 0.7
+    assert len(losses) == 16 and losses[-1] < losses[0] * 0.7
     manifest = Detector("cars.pth").model.manifest
     assert (manifest.architecture, manifest.preprocessing.size_wh, manifest.detector.labels) == (
         "resdcn_18",

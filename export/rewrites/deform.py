@@ -12,7 +12,7 @@ from ..graph import Graph, attribute, constant, conv_weights, made_by, only_use,
 _SAMPLING = ".sampling"  # ends the names of our GridSample nodes, which tells them from a network's own
 
 
-def deform_as_sampling(graph: Graph, skip: Container[str] = ()) -> None:
+def deform_as_sampling(graph: Graph, skip: Container[str | None] = ()) -> None:
     """DeformConv as one GridSample for all taps, the mask, and a 1x1 convolution."""
     for node in graph.nodes("DeformConv"):
         if node.name in skip:
@@ -52,7 +52,7 @@ def deform_as_sampling(graph: Graph, skip: Container[str] = ()) -> None:
         graph.replace(node.outputs[0], graph.op("Conv", samples, kernel, *[bias] * (bias is not None), name=node.name))
 
 
-def sampling_as_gathers(graph: Graph, skip: Container[str] = ()) -> None:
+def sampling_as_gathers(graph: Graph, skip: Container[str | None] = ()) -> None:
     """What `deform_as_sampling` made, as four gathers of whole pixels and their weighted sum.
 
     GridSample needs its data and its positions in one type. Here FP16 or INT8 data can meet FP32 positions.

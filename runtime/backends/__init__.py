@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ..errors import BackendError, InputError, MismatchError
+from ..errors import BackendError, InputError, MismatchError, explain_missing_packages
 from ..progress import log
 
 if TYPE_CHECKING:
@@ -21,7 +21,8 @@ class Backend:
     gpu: bool
 
     def probe(self) -> str:
-        return importlib.import_module(f".{self.module}", __name__).probe(self.gpu)
+        with explain_missing_packages():
+            return importlib.import_module(f".{self.module}", __name__).probe(self.gpu)
 
     def open(self, name: str, folder: "ModelFolder", build: bool) -> "Model":
         from ..model import Model
