@@ -19,6 +19,7 @@ from ..runtime.tracker import Tracker
 STAGES = ("preprocess", "network", "postprocess")
 _WARM_UP_SECONDS = 0.3
 _FEWEST_FRAMES = 5
+_REPLAYS = 300
 _POWER_INTERVAL = 0.05
 
 
@@ -34,6 +35,22 @@ class _Stopwatch:
         outputs = self._runner.run(slot, kept)
         self.finished = time.perf_counter()
         return outputs
+
+
+class _Replay(_Stopwatch):
+    """Runs the network once, and from then on gives the same outputs in no time."""
+
+    def __init__(self, runner: Runner) -> None:
+        super().__init__(runner)
+        self._outputs: Any = None
+
+    def run(self, slot: int, kept: Any = None) -> Outputs:
+        self._outputs = self._outputs or super().run(slot, kept)
+        return self._outputs
+
+    def keep(self, slot: int) -> Any:
+        self._outputs = self._outputs or self._runner.keep(slot)
+        return self._outputs
 
 
 def middle_box(frame: np.ndarray) -> tuple[float, float, float, float]:
@@ -52,6 +69,12 @@ def frame_calls(model: Model, frames: Sequence[np.ndarray], threshold: float = 0
         tracker.init(frames[0], middle_box(frames[0]))
         for frame in frames:
             yield lambda frame=frame: tracker.update(frame)
+
+
+def timed(call: Callable[[], object]) -> float:
+    started = time.perf_counter()
+    call()
+    return time.perf_counter() - started
 
 
 def percentiles(seconds: Sequence[float] | np.ndarray) -> dict[str, float]:
@@ -92,6 +115,12 @@ def measure_latency(
         **{stage: percentiles(times) for stage, times in zip(STAGES, stages.T, strict=True)},
         "joules_per_frame": float(np.mean(watts)) * elapsed / (len(marks) * batch) if watts else None,
     }
+
+
+def measure_without_network(model: Model, frame: np.ndarray, threshold: float) -> dict[str, float]:
+    """Pre- and postprocessing in a tight loop. Within a frame they take longer: a CPU network empties the caches."""
+    replayed = replace(model, runners={role: cast(Runner, _Replay(runner)) for role, runner in model.runners.items()})
+    return percentiles([timed(call) for call in itertools.islice(frame_calls(replayed, [frame], threshold), _REPLAYS)])
 
 
 def measure_stream(model: Model, frames: Sequence[np.ndarray], seconds: float) -> float:

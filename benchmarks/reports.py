@@ -14,7 +14,7 @@ from ..runtime.hardware import describe_machine
 from ..runtime.model import Model
 from ..runtime.parity import Parity
 from ..runtime.sources import open_source
-from .latency import measure_latency, measure_stream
+from .latency import measure_latency, measure_stream, measure_without_network
 from .startup import measure_startup
 
 CLIP_FRAMES = 30
@@ -48,6 +48,7 @@ def bench(
         **_context(model, frames),  # now, while a Jetson's clocks are still those under load
         "flat_out": flat_out,
         "paced": {"camera_fps": pace_fps, **measure_latency(model, frames, seconds, pace_fps, threshold)},
+        "without_network": measure_without_network(model, frames[0], threshold),
         "stream_fps": measure_stream(model, frames, seconds) if model.manifest.detector else None,
         **measure_startup(source, model.backend),
     }

@@ -23,7 +23,7 @@ from ..runtime.hardware import describe_machine
 from ..runtime.parity import TEMPLATE
 from ..runtime.progress import log, with_progress
 from . import peers
-from .latency import frame_calls, percentiles
+from .latency import frame_calls, percentiles, timed
 
 Contenders = dict[str, peers.Calls]
 _TURN_SECONDS = 0.4
@@ -67,9 +67,7 @@ def race(contenders: Contenders, rounds: int) -> dict[str, dict[str, float]]:
         next(contenders[name])()
         turn: list[float] = []
         while len(turn) < 2 or sum(turn) < _TURN_SECONDS:
-            call, started = next(contenders[name]), time.perf_counter()
-            call()
-            turn.append(time.perf_counter() - started)
+            turn.append(timed(next(contenders[name])))
         seconds[name] += turn
     return {name: percentiles(values) for name, values in seconds.items()}
 

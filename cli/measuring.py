@@ -136,6 +136,7 @@ def bench(
     )
     print_table(["Mode", "FPS", "p50 ms", "p90 ms", "p99 ms", *STAGES], rows)
     extras = {
+        "Pre- and postprocessing alone: {:.3f} ms": record["without_network"]["p50"],
         "Streamed: {:.1f} FPS": record["stream_fps"],
         "Energy: {:.3f} J per frame": record["flat_out"]["joules_per_frame"],
         "Cold start: {:.2f} s": record["cold_start_seconds"],

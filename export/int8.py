@@ -9,11 +9,12 @@ from onnx_ir import Node
 from ..runtime.errors import require
 from ..runtime.manifest import Target
 from .fp16 import output_stage
-from .graph import IR_VERSION, Graph, attribute, conv_weights, only_use, operands, shape
+from .graph import IR_VERSION, Graph, attribute, conv_weights, made_by, only_use, operands, shape
 from .observation import Feed
 from .quiet import quiet
 from .rewrites.deform import deform_as_sampling, sampling_as_gathers
 
+_BAND_BYTES = 9 << 17
 _GLUE = ("Add", "Relu", "Clip", "MaxPool", "Concat", "DepthToSpace", "Slice")
 
 
@@ -21,7 +22,7 @@ def to_int8(graph: Graph, feeds: list[Feed], target: Target, keep: set[str]) -> 
     quantization = require("onnxruntime.quantization")
     deform_as_sampling(graph, keep)  # no runtime has an INT8 DeformConv
     unchanged = set(graph.tidy().body)
-    sampling_as_gathers(graph, keep)
+    sampling_as_gathers(graph, keep, _BAND_BYTES if target == "cpu" else 0)
     deformable = set(graph.tidy().body) - unchanged
     layers = {*graph.nodes("Conv", "ConvTranspose"), *deformable.intersection(graph.nodes("MatMul"))}
     chosen = {node for node in layers if node.name not in keep} - _sensitive(graph)
@@ -65,7 +66,17 @@ def to_int8(graph: Graph, feeds: list[Feed], target: Target, keep: set[str]) -> 
         )
         quantised = Graph.load(path)
     quantised.model.ir_version = IR_VERSION
+    _move_integers(quantised)
     return quantised.tidy()
+
+
+def _move_integers(graph: Graph) -> None:
+    """A gather or a reshape between equal scales can move the integers themselves."""
+    for node in graph.nodes("Gather", "Reshape"):
+        before, after = made_by(operands(node)[0], "DequantizeLinear"), only_use(node.outputs[0], "QuantizeLinear")
+        if before and after and operands(before)[1:] == operands(after)[1:]:
+            attributes = {name: attribute(node, name) for name in node.attributes}
+            graph.replace(after.outputs[0], graph.op(node.op_type, operands(before)[0], *node.inputs[1:], **attributes))
 
 
 def _depthwise(graph: Graph) -> set[Node]:

@@ -9,7 +9,7 @@ from ..postprocess.tracking import SEARCH_SIDE, TEMPLATE_SIDE
 from ..runtime.backends.runner import IMAGE
 from ..runtime.errors import ModelError
 from ..runtime.manifest import Manifest
-from ..runtime.parity import TEMPLATE, summarise
+from ..runtime.parity import TEMPLATE, non_finite, summarise
 
 Probe = dict[str, np.ndarray]
 
@@ -48,7 +48,8 @@ def reference_probes(manifest: Manifest, run: Callable[[Probe], Mapping[str, np.
     probes = []
     for probe in make_probes(manifest):
         maps = {name: np.ascontiguousarray(value[0]) for name, value in run(probe).items()}
-        if broken := [name for name, value in maps.items() if not np.isfinite(value).all()]:
+        if not (broken := non_finite(maps)):
+            probes.append(probe | summarise(manifest, maps))
+        elif not probes:  # a network may fail on the unnatural probes, but not on the first
             raise ModelError(f"In {manifest.reference} itself, the output '{broken[0]}' is NaN or infinite.")
-        probes.append(probe | summarise(manifest, maps))
     return probes

@@ -34,11 +34,12 @@ def siamcar_step(
     if is_flat(penalised):
         return target, score_in_place(scores)
 
-    # Bicubic upsampling is `up @ map @ up.T`, so a few rows of `up` give just the part that is needed.
     side = settings.upsampled_side
-    up = _upsampler(len(scores), side)
-    coarse = up @ windowed(penalised, settings.window_influence) @ up.T
+    # Not as a matrix product: one this large wakes BLAS's threads, which then spin on the network's cores.
+    coarse = cv2.resize(windowed(penalised, settings.window_influence), (side, side), interpolation=cv2.INTER_CUBIC)
     rows, columns = _region(divmod(int(coarse.argmax()), side), loc, side, halve=not original)
+    # Bicubic upsampling is `up @ map @ up.T`, so a few rows of `up` give just the part that is needed.
+    up = _upsampler(len(scores), side)
     down, across = up[rows], up[columns].T
     fine = (down @ scores @ across) * (down @ sigmoid(centerness) @ across) if original else down @ penalised @ across
     row, column = divmod(int(fine.argmax()), fine.shape[1])

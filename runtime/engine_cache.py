@@ -10,8 +10,6 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
 from .errors import ModelError
 from .files import write_json, written_whole
 from .folder import ENGINES, ModelFolder
@@ -38,14 +36,19 @@ class CachedEngine:
                 return cls(path, plan, list(record["verified_on"]))
         return None
 
-    def write_record(self) -> None:
+    def write(self) -> None:
+        with written_whole(self.path) as scratch:
+            scratch.write_bytes(self.plan)
+        self._write_record()
+
+    def _write_record(self) -> None:
         record = {"sha256": hashlib.sha256(self.plan).hexdigest(), "verified_on": self.verified_on}
         write_json(self.path.with_suffix(".json"), record)
 
     def mark_verified(self, gpu_name: str) -> None:
         self.verified_on.append(gpu_name)
         with suppress(OSError):  # in a read-only folder it is simply verified at every start
-            self.write_record()
+            self._write_record()
 
 
 class EngineCache:
@@ -77,6 +80,8 @@ class EngineCache:
         if build is None:
             raise ModelError(f"{reason}. Run: anchorless build {self._folder.path}")
         home = self._writable_home()
+        from filelock import FileLock, Timeout  # slow to import, and only a build needs it
+
         # The system releases the lock of a process that is killed.
         lock = FileLock(home / ".lock")
         try:
@@ -91,9 +96,7 @@ class EngineCache:
             for leftover in home.glob(".*.engine.*.partial"):
                 leftover.unlink()
             engine = CachedEngine(home / self._name(role), build(home / f"timing_{self._key}.cache"), [])
-            with written_whole(engine.path) as scratch:
-                scratch.write_bytes(engine.plan)
-            engine.write_record()
+            engine.write()
             return engine
         finally:
             lock.release()

@@ -3,6 +3,7 @@
 import hashlib
 import shutil
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -36,8 +37,10 @@ class ModelFolder:
         for name in (*manifest.files, REFERENCE):
             if not (path / name).is_file():
                 raise ModelError(f"{path} is damaged: {name} is missing. Copy or export the model again.")
-        for name, digest in manifest.files.items():
-            if sha256(path / name) != digest:
+        with ThreadPoolExecutor() as pool:  # a ResNet-50 tracker has 400 MB to hash
+            digests = list(pool.map(sha256, (path / name for name in manifest.files)))
+        for (name, stated), digest in zip(manifest.files.items(), digests, strict=True):
+            if stated != digest:
                 raise ModelError(f"{path} is damaged: {name} is truncated or changed. Copy or export the model again.")
         return cls(path, manifest)
 

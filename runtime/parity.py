@@ -16,7 +16,7 @@ from ..postprocess import Peaks, Warp
 from ..postprocess.boxes import assemble_boxes
 from ..postprocess.peaks import sigmoid
 from ..postprocess.rows import HEADS_AT_PEAKS, Rows, read_rows, rows_at
-from ..postprocess.tracking import SEARCH_SIDE, foreground
+from ..postprocess.tracking import SEARCH_SIDE, bounded, foreground
 from .backends.runner import IMAGE
 from .errors import MismatchError
 from .manifest import Errors, Manifest
@@ -58,6 +58,13 @@ def summarise(manifest: Manifest, maps: Arrays) -> dict[str, np.ndarray]:
     return summary
 
 
+def non_finite(outputs: Arrays) -> list[str]:
+    """The outputs that hold NaN or infinity. A tracker's distances may overflow even in FP32; its step bounds them."""
+    return [
+        name for name, value in outputs.items() if not np.isfinite(bounded(value) if name == "loc" else value).all()
+    ]
+
+
 def save_reference(path: Path, probes: list[dict[str, np.ndarray]]) -> None:
     arrays = {f"{number}/{name}": value for number, probe in enumerate(probes) for name, value in probe.items()}
     np.savez_compressed(path, **arrays)  # pyright: ignore[reportArgumentType]
@@ -96,7 +103,7 @@ def require_parity(parity: Parity, subject: str, reference: str) -> None:
 
 
 def _compare(manifest: Manifest, outputs: Arrays, probe: Arrays) -> Errors:
-    if not all(np.isfinite(value).all() for value in outputs.values()):
+    if non_finite(outputs):
         return _NOT_FINITE
     if manifest.detector is None:
         return _compare_tracker(outputs, probe)
@@ -160,8 +167,11 @@ def _compare_peaks(manifest: Manifest, outputs: Arrays, probe: Arrays, name: str
 def _compare_tracker(outputs: Arrays, probe: Arrays) -> Errors:
     scores = foreground(probe["cls"])
     row, column = np.unravel_index(scores.argmax(), scores.shape)
+    ours, theirs = bounded(outputs["loc"]), bounded(probe["loc"])
+    # Distances are compared as the network made them, before their `exp`.
+    found, expected = {**outputs, "loc": np.log(ours)}, {**probe, "loc": np.log(theirs)}
     return Errors(
-        maps=max(_head_error(name, value, probe[name], probe) for name, value in outputs.items()),
+        maps=max(_head_error(name, value, expected[name], expected) for name, value in found.items()),
         scores=_largest(np.abs(foreground(outputs["cls"]) - scores)),
-        boxes=_box_error(outputs["loc"][:, row, column], probe["loc"][:, row, column], SEARCH_SIDE),
+        boxes=_box_error(ours[:, row, column], theirs[:, row, column], SEARCH_SIDE),
     )

@@ -26,6 +26,7 @@ def test_bench_reports_the_whole_frame_and_each_stage(cli, tmp_path, model):
         assert all(0 < mode[stage]["p50"] < mode["whole_frame"]["p50"] for stage in STAGES)
     assert record["paced"]["fps"] <= 50 and record["peak_memory_mb"] > 10 and record["cold_start_seconds"] > 0
     assert record["machine"]["cpu"] and record["frame_wh"] == [200, 150] and "paced at 50" in outcome.out
+    assert record["without_network"]["p50"] > 0
     assert (tmp_path / "out.png").stat().st_size > 5000
 
 

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from functools import partial
 
 import networks
 import numpy as np
@@ -57,6 +58,18 @@ def test_results_equal_pytorchs(tiny, kind, options, backend):
             assert_same_detections(found, expected(frame))
 
 
+def test_openvino_caches_what_is_slow_to_compile(model_copy, monkeypatch):
+    monkeypatch.setattr("anchorless.runtime.backends.openvino._WORTH_CACHING_SECONDS", 0)
+    folder = model_copy()
+    compiled = Detector(folder, 0, backend="openvino")(photo())
+    (blob,) = folder.glob("engines/*.blob")
+    written, content = blob.stat().st_mtime_ns, blob.read_bytes()
+    assert_same_detections(Detector(folder, 0, backend="openvino")(photo()), compiled, atol=0)
+    assert blob.stat().st_mtime_ns == written
+    blob.write_bytes(content[:100])
+    assert_same_detections(Detector(folder, 0, backend="openvino")(photo()), compiled, atol=0)
+
+
 def test_the_flip_test_is_symmetric(tiny):
     with load_model(tiny("pose", flip_test=True)) as model:
         image = photo(1, SIZE_WH)
@@ -104,7 +117,8 @@ def test_dcn_equals_torchvisions(spread, stride, padding, dilation, outputs):
     feed = {"x": x.numpy(), "offset": offset.numpy(), "mask": mask.numpy()}
     geometry = {"strides": [stride] * 2, "pads": [padding] * 4, "dilations": [dilation] * 2}
     graph = one_node("DeformConv", feed, ["x", weight.numpy(), "offset", bias.numpy(), "mask"], **geometry)
-    for rewrite, gone in ((deform_as_sampling, "DeformConv"), (sampling_as_gathers, "GridSample")):
+    gathers = partial(sampling_as_gathers, band_bytes=500 * (outputs == 2))
+    for rewrite, gone in ((deform_as_sampling, "DeformConv"), (gathers, "GridSample")):
         rewrite(graph)
         assert not graph.tidy().nodes(gone)
         np.testing.assert_allclose(run_graph(graph, feed), expected, atol=1e-4)

@@ -4,7 +4,7 @@ from collections.abc import Container
 from functools import reduce
 
 import numpy as np
-from onnx_ir import DataType, Value
+from onnx_ir import DataType, Node, Value
 
 from ...runtime.errors import ModelError
 from ..graph import Graph, attribute, constant, conv_weights, made_by, only_use, operands, shape
@@ -23,6 +23,8 @@ def deform_as_sampling(graph: Graph, skip: Container[str | None] = ()) -> None:
         if weight is None or attribute(node, "group", 1) != 1 or attribute(node, "offset_group", 1) != 1:
             raise ModelError(f"The deformable convolution {node.name} has groups, which only --for cpu supports.")
         out_hw, taps = shape(offset)[2:], weight[0, 0].size
+        if split := made_by(offset, "Split"):
+            _split_flat(graph, split)
         offset = graph.op("Reshape", offset, [0, taps, 2, -1])
         coordinates = []
         for axis in (1, 0):  # the offsets have y first, and GridSample x
@@ -52,10 +54,20 @@ def deform_as_sampling(graph: Graph, skip: Container[str | None] = ()) -> None:
         graph.replace(node.outputs[0], graph.op("Conv", samples, kernel, *[bias] * (bias is not None), name=node.name))
 
 
-def sampling_as_gathers(graph: Graph, skip: Container[str | None] = ()) -> None:
+def _split_flat(graph: Graph, split: Node) -> None:
+    """Offsets and mask come from one convolution. Flattened first, they are split as planes, not pixel by pixel."""
+    if attribute(split, "axis") == 1 and all(user.op_type in ("DeformConv", "Sigmoid") for user in split.successors()):
+        split.replace_input_with(0, graph.op("Reshape", operands(split)[0], [0, 0, -1]))
+        for part in split.outputs:
+            for value in (part, *(user.outputs[0] for user in part.consumers() if user.op_type == "Sigmoid")):
+                value.shape = None
+
+
+def sampling_as_gathers(graph: Graph, skip: Container[str | None] = (), band_bytes: int = 0) -> None:
     """What `deform_as_sampling` made, as four gathers of whole pixels and their weighted sum.
 
     GridSample needs its data and its positions in one type. Here FP16 or INT8 data can meet FP32 positions.
+    With `band_bytes`, the map is computed in bands of that many INT8 samples, so that they stay in a CPU's cache.
     """
     for node in graph.nodes("GridSample"):
         (x, grid), masking = operands(node), only_use(node.outputs[0], "Mul")
@@ -80,18 +92,35 @@ def sampling_as_gathers(graph: Graph, skip: Container[str | None] = ()) -> None:
         first = graph.cast(graph.op("Add", graph.op("Mul", top, float(row_length)), left), DataType.INT32)
         starts = np.arange(batch, dtype=np.int32)[:, None] * (height + 3) * row_length
 
-        corners = []
-        for down, row_share in enumerate(row_shares):
-            for right, column_share in enumerate(column_shares):
-                values = graph.op("Gather", pixels, graph.op("Add", first, starts + down * row_length + right))
-                share = graph.op("Unsqueeze", graph.op("Mul", row_share, column_share), [2])
-                corners.append(graph.op("Mul", values, share))
-        samples = reduce(lambda total, corner: graph.op("Add", total, corner), corners)
-        kernel = weights[0].reshape(-1, channels, taps).transpose(2, 1, 0).reshape(taps * channels, -1)
-        y = graph.op("MatMul", graph.op("Reshape", samples, [0, -1, taps * channels]), kernel, name=conv.name)
+        corners = [
+            (graph.op("Add", first, starts + down * row_length + right), graph.op("Mul", row_share, column_share))
+            for down, row_share in enumerate(row_shares)
+            for right, column_share in enumerate(column_shares)
+        ]
+        kernel = graph.const(weights[0].reshape(-1, channels, taps).transpose(2, 1, 0).reshape(taps * channels, -1))
+        count = shape(grid)[2] * taps
+        band = max(band_bytes // (taps * channels), 1) * taps if band_bytes else count
+        bands = []
+        for start in range(0, count, band):
+            samples = _interpolated(graph, pixels, corners, (start, start + band) if band < count else None)
+            bands.append(
+                graph.op("MatMul", graph.op("Reshape", samples, [0, -1, taps * channels]), kernel, name=conv.name)
+            )
+        y = graph.op("Concat", *bands, axis=1) if len(bands) > 1 else bands[0]
         y = graph.op("Reshape", graph.op("Add", y, weights[1][None, None]), [0, *shape(conv.outputs[0])[2:], -1])
         # Runtimes that keep channels last, as they do below FP32, drop this transpose and the first.
         graph.replace(conv.outputs[0], graph.op("Transpose", y, perm=(0, 3, 1, 2)))
+
+
+def _interpolated(
+    graph: Graph, pixels: Value, corners: list[tuple[Value, Value]], span: tuple[int, int] | None
+) -> Value:
+    """The sum over the four corners, each given as indices and shares, for a span of the samples or for all."""
+    parts = []
+    for corner in corners:
+        index, share = (graph.slice(value, {1: span}) if span else value for value in corner)
+        parts.append(graph.op("Mul", graph.op("Gather", pixels, index), graph.op("Unsqueeze", share, [2])))
+    return reduce(lambda total, part: graph.op("Add", total, part), parts)
 
 
 def _cell_by_cell(graph: Graph, planes: Value, taps: int) -> Value:

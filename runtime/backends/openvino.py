@@ -1,11 +1,21 @@
 """OpenVINO, for machines with no GPU."""
 
+import hashlib
+import io
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from typing import Any
 
+from ..engine_cache import CachedEngine
 from ..errors import BackendError, require
-from ..folder import ModelFolder
+from ..folder import ENGINES, ModelFolder
 from ..manifest import GraphSpec
 from .runner import IMAGE, SLOTS, OneAtATime, Outputs, Runner
+
+# By default it computes in bf16 or FP16 wherever the processor can.
+_SETTINGS = {"PERFORMANCE_HINT": "LATENCY", "INFERENCE_PRECISION_HINT": "f32"}
+_WORTH_CACHING_SECONDS = 0.6
 
 
 def probe(gpu: bool) -> str:
@@ -38,14 +48,27 @@ class OpenVinoRunner(OneAtATime):
         del self._outputs, self._requests, self._loaded
 
 
+def _compiled(core: Any, folder: ModelFolder, role: str) -> Any:
+    """A graph that is slow to compile is cached beside the engines, if the folder can be written to."""
+    processor = [core.get_property("CPU", name) for name in ("FULL_DEVICE_NAME", "OPTIMIZATION_CAPABILITIES")]
+    key = hashlib.sha256(repr((probe(False), processor, folder.graph_hash(role))).encode()).hexdigest()[:12]
+    path = folder.path / ENGINES / f"{role}_openvino_{key}.blob"
+    if cached := CachedEngine.read(path):
+        return core.import_model(io.BytesIO(cached.plan), "CPU", _SETTINGS)
+    started = time.perf_counter()
+    compiled = core.compile_model(folder.graph(role), "CPU", _SETTINGS)
+    if time.perf_counter() - started > _WORTH_CACHING_SECONDS:
+        with suppress(OSError):
+            CachedEngine(path, compiled.export_model().getvalue(), []).write()
+    return compiled
+
+
 def open_runners(folder: ModelFolder, gpu: bool, build: bool) -> dict[str, Runner]:
     core = require("openvino").Core()
-    # By default it computes in bf16 or FP16 wherever the processor can.
-    settings = {"PERFORMANCE_HINT": "LATENCY", "INFERENCE_PRECISION_HINT": "f32"}
+    graphs = folder.manifest.graphs
     try:
-        return {
-            role: OpenVinoRunner(spec, core.compile_model(folder.graph(role), "CPU", settings))
-            for role, spec in folder.manifest.graphs.items()
-        }
+        with ThreadPoolExecutor() as pool:
+            compiled = pool.map(lambda role: _compiled(core, folder, role), graphs)
+        return {role: OpenVinoRunner(graphs[role], model) for role, model in zip(graphs, compiled, strict=True)}
     except RuntimeError as error:
         raise BackendError(f"OpenVINO cannot load the graph: {' '.join(str(error).split())[:300]}") from error
