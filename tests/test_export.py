@@ -58,8 +58,8 @@ def test_results_equal_pytorchs(tiny, kind, options, backend):
             assert_same_detections(found, expected(frame))
 
 
-def test_openvino_caches_what_is_slow_to_compile(model_copy, monkeypatch):
-    monkeypatch.setattr("anchorless.runtime.backends.openvino._WORTH_CACHING_SECONDS", 0)
+def test_openvino_caches_what_it_compiles(model_copy, monkeypatch):
+    monkeypatch.setattr("anchorless.runtime.backends.openvino._WORTH_CACHING_BYTES", 0)
     folder = model_copy()
     compiled = Detector(folder, 0, backend="openvino")(photo())
     (blob,) = folder.glob("engines/*.blob")

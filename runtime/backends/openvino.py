@@ -1,21 +1,22 @@
 """OpenVINO, for machines with no GPU."""
 
 import hashlib
-import io
-import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
-from ..engine_cache import CachedEngine
+import numpy as np
+
 from ..errors import BackendError, require
-from ..folder import ENGINES, ModelFolder
+from ..files import written_whole
+from ..folder import ENGINES, ModelFolder, sha256
 from ..manifest import GraphSpec
 from .runner import IMAGE, SLOTS, OneAtATime, Outputs, Runner
 
 # By default it computes in bf16 or FP16 wherever the processor can.
 _SETTINGS = {"PERFORMANCE_HINT": "LATENCY", "INFERENCE_PRECISION_HINT": "f32"}
-_WORTH_CACHING_SECONDS = 0.6
+_WORTH_CACHING_BYTES = 1 << 20
 
 
 def probe(gpu: bool) -> str:
@@ -23,8 +24,9 @@ def probe(gpu: bool) -> str:
 
 
 class OpenVinoRunner(OneAtATime):
-    def __init__(self, spec: GraphSpec, compiled: Any) -> None:
+    def __init__(self, spec: GraphSpec, compiled: Any, weights: Any = None) -> None:
         super().__init__(spec)
+        self._weights = weights  # memory that `compiled` refers to, but does not own
         self._tensor = require("openvino").Tensor
         self._requests = [compiled.create_infer_request() for _ in range(SLOTS)]
         self._loaded: list[Any] = [None] * SLOTS
@@ -45,30 +47,32 @@ class OpenVinoRunner(OneAtATime):
         return self._outputs[slot]
 
     def _free_resources(self) -> None:
-        del self._outputs, self._requests, self._loaded
+        del self._outputs, self._requests, self._loaded, self._weights
 
 
-def _compiled(core: Any, folder: ModelFolder, role: str) -> Any:
-    """A graph that is slow to compile is cached beside the engines, if the folder can be written to."""
+def _open(core: Any, folder: ModelFolder, role: str) -> Runner:
+    """Compiling takes seconds, so the result is cached beside the engines, if the folder can be written to."""
     processor = [core.get_property("CPU", name) for name in ("FULL_DEVICE_NAME", "OPTIMIZATION_CAPABILITIES")]
     key = hashlib.sha256(repr((probe(False), processor, folder.graph_hash(role))).encode()).hexdigest()[:12]
-    path = folder.path / ENGINES / f"{role}_openvino_{key}.blob"
-    if cached := CachedEngine.read(path):
-        return core.import_model(io.BytesIO(cached.plan), "CPU", _SETTINGS)
-    started = time.perf_counter()
+    stem = folder.path / ENGINES / f"{role}_openvino_{key}"
+    # A blob is named after its own hash, and is mapped, not read: the weights then take memory only once.
+    for blob in stem.parent.glob(f"{stem.name}_*.blob"):
+        if blob.stem.endswith(sha256(blob)[:12]):
+            mapped = require("openvino").Tensor(np.memmap(blob, mode="c"), shared_memory=True)
+            return OpenVinoRunner(folder.manifest.graphs[role], core.import_model(mapped, "CPU", _SETTINGS), mapped)
     compiled = core.compile_model(folder.graph(role), "CPU", _SETTINGS)
-    if time.perf_counter() - started > _WORTH_CACHING_SECONDS:
-        with suppress(OSError):
-            CachedEngine(path, compiled.export_model().getvalue(), []).write()
-    return compiled
+    if folder.graph(role).stat().st_size > _WORTH_CACHING_BYTES:
+        content = compiled.export_model().getbuffer()
+        blob = Path(f"{stem}_{hashlib.sha256(content).hexdigest()[:12]}.blob")
+        with suppress(OSError), written_whole(blob) as scratch:
+            scratch.write_bytes(content)
+    return OpenVinoRunner(folder.manifest.graphs[role], compiled)
 
 
 def open_runners(folder: ModelFolder, gpu: bool, build: bool) -> dict[str, Runner]:
-    core = require("openvino").Core()
-    graphs = folder.manifest.graphs
+    core, roles = require("openvino").Core(), folder.manifest.roles
     try:
         with ThreadPoolExecutor() as pool:
-            compiled = pool.map(lambda role: _compiled(core, folder, role), graphs)
-        return {role: OpenVinoRunner(graphs[role], model) for role, model in zip(graphs, compiled, strict=True)}
+            return dict(zip(roles, pool.map(lambda role: _open(core, folder, role), roles), strict=True))
     except RuntimeError as error:
         raise BackendError(f"OpenVINO cannot load the graph: {' '.join(str(error).split())[:300]}") from error
