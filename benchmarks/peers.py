@@ -71,7 +71,8 @@ class StockTracker:
         assert spec
         maps = {name: torch.as_tensor(value)[0].cpu() for name, value in outputs.items()}
         state = maps, self.target, (frame.shape[1], frame.shape[0]), spec.settings
-        self.target, _ = steps.siamcar_step(*state) if "cen" in maps else steps.siamban_step(*state, spec.stride)
+        moved, _ = steps.siamcar_step(*state) if "cen" in maps else steps.siamban_step(*state, spec.stride)
+        self.target = Target(*moved)
         return self.target
 
 

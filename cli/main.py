@@ -11,6 +11,7 @@ import typer
 
 from ..runtime.errors import AnchorlessError, explain_missing_packages
 from ..runtime.progress import log
+from ..runtime.redaction import without_secrets
 from . import making, measuring, running
 
 MAX_IMAGE_PIXELS = 250_000_000
@@ -79,7 +80,7 @@ def main(args: list[str] | None = None) -> None:
             app(args, prog_name="anchorless")
     except (AnchorlessError, OSError) as error:
         where = f": {error.filename}" if isinstance(error, OSError) and error.filename else ""
-        print(f"Error: {getattr(error, 'strerror', None) or error}{where}", file=sys.stderr)
+        print(without_secrets(f"Error: {getattr(error, 'strerror', None) or error}{where}"), file=sys.stderr)
         sys.exit(1)
     finally:
         signal.signal(signal.SIGTERM, previous)

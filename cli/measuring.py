@@ -22,7 +22,9 @@ def _frames(source: str | None = None, size: str | None = None) -> "list[np.ndar
     return read_clip(source, parse_size(size)) if source else street_clip(parse_size(size) or (1280, 720))
 
 
-def info(model: Annotated[Path | None, typer.Argument(help="A model folder or a checkpoint.")] = None) -> None:
+def info(
+    model: Annotated[str | None, typer.Argument(help="A model folder, a checkpoint or an address.")] = None,
+) -> None:
     """Show a model, or the backends that this machine has and why the others are missing.
 
     Example: anchorless info model

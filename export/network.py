@@ -14,7 +14,6 @@ from torch import Tensor, nn
 
 from ..models.checkpoint import Checkpoint, load_strictly, read_checkpoint
 from ..models.registry import load_network
-from ..models.settings import choose_preprocessing, require_multiple
 from ..models.siamese import SiameseTracker
 from ..postprocess.tracking import SEARCH_SIDE, TEMPLATE_SIDE
 from ..runtime.errors import InputError, ModelError, first_line
@@ -23,6 +22,7 @@ from ..runtime.labels import known_labels, read_labels
 from ..runtime.manifest import HEADS, Decode, DetectorSpec, Manifest, Preprocessing, TrackerSpec, detection_task
 from ..runtime.progress import log
 from ..runtime.tracker import published_settings
+from .settings import choose_preprocessing, require_multiple
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,6 @@ from typing import Any
 import onnx
 import onnx_ir as ir
 import torch
-import torch.onnx.utils
 from onnxscript import opset19
 from torch import Tensor, nn
 
@@ -116,8 +115,9 @@ def _with_torchscript(network: nn.Module, inputs: tuple[Tensor, ...], options: d
         geometry = (int(value.node().t("value")) for value in arguments[5:])
         return translate(op, *arguments[:5], *geometry)
 
+    register = torch.onnx.register_custom_op_symbolic  # pyright: ignore[reportPrivateImportUsage]
     for name, translate in (("anchorless::deform_conv", _ours), ("torchvision::deform_conv2d", _torchvisions)):
-        torch.onnx.utils.register_custom_op_symbolic(name, partial(symbolic, translate), OPSET)
+        register(name, partial(symbolic, translate), OPSET)
     file: Any = io.BytesIO()
     torch.onnx.export(network, inputs, file, dynamo=False, do_constant_folding=False, **options)
     return ir.from_proto(onnx.load_from_string(file.getvalue()))

@@ -14,7 +14,6 @@ import torch
 from torch import Tensor, nn
 
 from ..runtime.errors import ModelError, first_line
-from ..runtime.files import written_whole
 from ..runtime.manifest import Preprocessing, from_plain
 
 CHECKPOINT_VERSION = 1
@@ -87,15 +86,14 @@ def _read_metadata(entries: object, path: Path) -> Metadata:
         raise ModelError(f"{path} is damaged: {error}.") from None
 
 
-def write_checkpoint(path: Path, network: nn.Module, metadata: Metadata, epoch: int, *, half: bool = False) -> None:
+def checkpoint_content(network: nn.Module, metadata: Metadata, epoch: int, *, half: bool = False) -> dict[str, Any]:
     """Upstream's container. `half` stores the convolutions' weights in FP16; the norms' statistics need FP32."""
     tensors = {
         key: (value.half() if half and value.ndim == 4 else value).cpu().contiguous()
         for key, value in network.state_dict().items()
     }
     ours = {"format_version": CHECKPOINT_VERSION, **asdict(metadata)}
-    with written_whole(path) as scratch, scratch.open("wb") as file:
-        torch.save({"epoch": epoch, "state_dict": tensors, "anchorless": ours}, file)
+    return {"epoch": epoch, "state_dict": tensors, "anchorless": ours}
 
 
 def load_strictly(network: nn.Module, tensors: Mapping[str, Tensor], path: Path, name: str) -> None:

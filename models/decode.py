@@ -6,8 +6,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..postprocess.pose import JOINTS, MIRRORED_JOINTS
-from ..postprocess.rows import JOINT_THRESHOLD
+# Stated here again on purpose: a standard must not take its numbers from the code that it checks.
+JOINTS, JOINT_THRESHOLD = 17, 0.1
+MIRRORED_JOINTS = (0, 2, 1, 4, 3, 6, 5, 8, 7, 10, 9, 12, 11, 14, 13, 16, 15)
 
 
 def _peak_scores(logits: Tensor) -> Tensor:

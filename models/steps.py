@@ -6,7 +6,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..postprocess.tracking import MIN_SIZE, SEARCH_SIDE, TEMPLATE_SIDE, Target, TrackSettings
+from ..runtime.manifest import TrackSettings
+
+TEMPLATE_SIDE, SEARCH_SIDE, MIN_SIZE = 127, 255, 10
+Target = tuple[float, ...]  # the centre and the size
 
 
 def _side(size: Tensor) -> Tensor:
@@ -30,7 +33,7 @@ def _argmax(scores: Tensor) -> tuple[int, int]:
 
 def _clamped(centre: Tensor, size: Tensor, frame_wh: tuple[int, int]) -> Target:
     limit = torch.tensor(frame_wh)
-    return Target(*centre.clamp(min=0).minimum(limit).tolist(), *size.minimum(limit).clamp(min=MIN_SIZE).tolist())
+    return (*centre.clamp(min=0).minimum(limit).tolist(), *size.minimum(limit).clamp(min=MIN_SIZE).tolist())
 
 
 def siamban_step(

@@ -73,7 +73,7 @@ class Target(NamedTuple):
 
     @property
     def xywh(self) -> tuple[float, float, float, float]:
-        return self.cx - self.width / 2, self.cy - self.height / 2, self.width, self.height
+        return self.cx - self.width / 2, self.cy - self.height / 2, float(self.width), float(self.height)
 
     @property
     def scale(self) -> float:

@@ -23,11 +23,16 @@ def describe_backends() -> dict[str, str]:
     return rows
 
 
-def describe_model(path: Path) -> dict[str, str]:
+def describe_model(source: str) -> dict[str, str]:
     from .folder import ENGINES, ModelFolder
     from .loading import load_model
 
-    manifest = load_model(path, "torch").manifest if path.is_file() else ModelFolder.open(path).manifest
+    path = Path(source)
+    manifest = (
+        ModelFolder.open(path).manifest
+        if path.is_dir()
+        else load_model(source, "torch" if path.is_file() else "auto").manifest
+    )
     rows = {"Task": manifest.task, "Architecture": manifest.architecture}
     if spec := manifest.detector:
         rows |= {

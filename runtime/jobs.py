@@ -53,6 +53,8 @@ def detect_source(
         raise InputError(
             f"Two images in {source.name} differ only in their extension, so their KITTI files would clash."
         )
+    # KITTI names its calibration files as it names its results.
+    refuse_overwrite([to.kitti], {path.parent for path in to.protected if path.suffix == ".txt"})
     numbered = bool(stems) and all(stem.isdecimal() for stem in stems)  # as COCO's files are, by their image id
     waiting: deque[Frame] = deque()
 

@@ -18,6 +18,7 @@ from .live import LatestFrames
 from .model import Closing
 from .orientation import video_orientation
 from .progress import log
+from .redaction import without_secrets
 
 DEFAULT_FPS = 25.0
 _TIMEOUT_MS = 10_000
@@ -33,13 +34,6 @@ class Frame:
     image: np.ndarray
     index: int  # its place in the source, counting the frames that were dropped or unreadable
     name: str | None = None  # an image's file name
-
-
-def without_secrets(text: str) -> str:
-    """Hide passwords and tokens in an address or a pipeline, so that it can be shown and stored."""
-    text = re.sub(r"(:/+)(?:(?! ! ).)*@", r"\1***@", text)
-    text = re.sub(r"(?<=://)([^\s?]*)\?\S+", r"\1?***", text)
-    return re.sub(r"""(?i)((?:pass\w*|pwd?|token|secret)=)("[^"]*"|'[^']*'|[^\s&]+)""", r"\1***", text)
 
 
 class Source(Closing):

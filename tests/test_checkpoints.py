@@ -198,7 +198,10 @@ def test_bad_options_are_refused(tmp_path, state, options, message):
         prepare_network(tmp_path / "model.pth", NetworkOptions(**options))
 
 
-@pytest.mark.parametrize("text", ["\ufeffa b\r\n\r\n猫\r\nc\r\n\r\n", "a b, 猫,c\n", "a b\t猫\tc"])
+@pytest.mark.parametrize(
+    "text",
+    ["\ufeffa b\r\n\r\n猫\r\nc\r\n\r\n", "a b, 猫,c\n", "a b\t猫\tc", "a b,\n猫,\nc,\n,\n", "0,a b\n1\t猫\n2: c"],
+)
 def test_label_files_as_people_save_them(tmp_path, state, text):
     torch.save(state, tmp_path / "model.pth")
     (tmp_path / "labels.txt").write_bytes(text.encode())

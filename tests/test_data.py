@@ -145,6 +145,8 @@ def test_kitti_text_follows_the_calibration(cli, tiny, tmp_path):
         "--save",
         "drawn",
     )
+    (tmp_path / "000001.txt").write_text(",".join(map(str, matrix)))
+    cli("detect", model, frames, "--kitti", ".", "--calib", "000001.txt", fails="also an input")
     found = Detector(model, 0.1, projection=matrix)(photo())
     name, *values = (tmp_path / "out/000001.txt").read_text().splitlines()[0].split()
     expected = [*found.xyxy[0], *found.dimensions[0], *found.location[0], found.rotation_y[0], found.scores[0]]

@@ -27,6 +27,8 @@ def imports(path):
 def test_a_folder_imports_only_those_above_it(layer):
     names = {name for path in (ROOT / layer).rglob("*.py") for name in imports(path)}
     assert {name.split(".")[1] for name in names if name.startswith("anchorless.")} <= MAY_IMPORT[layer]
+    ours = {name for name in names if name.startswith("anchorless.") and not name.startswith("anchorless.models")}
+    assert layer != "models" or ours == {"anchorless.runtime.errors", "anchorless.runtime.manifest"}
     outside = {name.split(".")[0] for name in names} - {"anchorless"} - sys.stdlib_module_names
     assert layer != "postprocess" or outside == {"numpy", "cv2"}
     assert layer not in ("runtime", "data") or not outside & {"torch", "onnx", "onnx_ir"}

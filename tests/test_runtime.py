@@ -9,9 +9,10 @@ import numpy as np
 import pytest
 from helpers import DETECTOR, LABELS, TRACKER, assert_same_detections, follow, moving_squares, photo, write_video
 
-from anchorless.runtime import BackendError, Detector, InputError, ModelError, Tracker, load_model, open_source, sources
+from anchorless.runtime import BackendError, Detector, InputError, ModelError, Tracker, load_model, open_source
 from anchorless.runtime.camera import read_projection
 from anchorless.runtime.hardware import describe_machine, jetson_watts
+from anchorless.runtime.redaction import without_secrets
 
 
 @pytest.fixture(scope="module")
@@ -233,7 +234,7 @@ def test_a_file_drops_nothing(tmp_path):
     ],
 )
 def test_passwords_are_hidden(address):
-    assert "hunter2" not in sources.without_secrets(address) and "camera.example" in sources.without_secrets(address)
+    assert "hunter2" not in without_secrets(address) and "camera.example" in without_secrets(address)
 
 
 @pytest.mark.parametrize(

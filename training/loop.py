@@ -10,7 +10,7 @@ import torch
 from torch import nn
 from torch.utils.data import DataLoader, Dataset
 
-from ..models.checkpoint import load_weights_only, write_checkpoint
+from ..models.checkpoint import checkpoint_content, load_weights_only
 from ..models.registry import ARCHITECTURES
 from ..runtime.errors import InputError
 from ..runtime.files import refuse_overwrite, written_whole
@@ -83,15 +83,17 @@ def train(
         with torch.no_grad():
             network.eval()
             scores = recipe.validate() if due else {}
-        with written_whole(state_path) as scratch, scratch.open("wb") as file:
-            torch.save(
-                {"run": run, "epoch": epoch, "weights": network.state_dict(), "adam": optimizer.state_dict()}, file
-            )
+        _save(state_path, {"run": run, "epoch": epoch, "weights": network.state_dict(), "adam": optimizer.state_dict()})
         shown = "".join(f", {name} {value:.3f}" for name, value in scores.items())
         log.info("Epoch %d/%d: loss %.3f%s (%.0f s)", epoch, options.epochs, loss, shown, time.perf_counter() - started)
-    write_checkpoint(out, network, recipe.metadata, options.epochs, half=options.half)
+    _save(out, checkpoint_content(network, recipe.metadata, options.epochs, half=options.half))
     state_path.unlink()
     return scores
+
+
+def _save(path: Path, content: object) -> None:
+    with written_whole(path) as scratch, scratch.open("wb") as file:
+        torch.save(content, file)
 
 
 def _device(name: str) -> torch.device:

@@ -14,11 +14,11 @@ from ..data.detection_scores import score_detector
 from ..data.detection_sets import is_detection_set, read_detection_set
 from ..data.samples import DetectionSet, MissingSplitError, Sample
 from ..data.sequences import LabelledSequence, read_sequences
+from ..export.settings import choose_preprocessing, require_multiple
 from ..export.torch_backend import torch_model
 from ..models.checkpoint import Metadata, read_checkpoint
 from ..models.mobile import IMAGENET_MEAN_BGR, IMAGENET_STD_BGR
 from ..models.registry import ARCHITECTURES, read_heads
-from ..models.settings import choose_preprocessing, require_multiple
 from ..models.siamese import SiameseTracker
 from ..runtime.detector import Detector
 from ..runtime.errors import InputError

@@ -11,7 +11,7 @@ from ..errors import BackendError, InputError, ModelError, require
 from ..manifest import GraphSpec, Manifest
 from ..model import Model
 from ..progress import log
-from ..sources import without_secrets
+from ..redaction import without_secrets
 from .runner import IMAGE, Outputs, Runner
 
 MANIFEST_PARAMETER = "anchorless_manifest"
@@ -40,9 +40,9 @@ class _Connection:
             self.server, self.name = parts.netloc + ("" if parts.port else ":8001"), parts.path.strip("/")
         except ValueError:
             raise InputError(usage) from None
-        self._timeout, self._retry = seconds["timeout"], seconds["retry"]
+        self.timeout, self._retry = seconds["timeout"], seconds["retry"]
         named = parts.scheme in ("grpc", "grpcs") and parts.hostname and self.name and "@" not in parts.netloc
-        if not (named and len(seconds) == 2 and 0 < self._timeout < 1e6 and 0 <= self._retry < 1e6):
+        if not (named and len(seconds) == 2 and 0 < self.timeout < 1e6 and 0 <= self._retry < 1e6):
             raise InputError(usage)
         self.grpc = require("tritonclient.grpc")
         self.client = self.grpc.InferenceServerClient(self.server, ssl=parts.scheme == "grpcs", channel_args=_CHANNEL)
@@ -54,7 +54,7 @@ class _Connection:
             try:
                 if give_up and recheck:
                     recheck()
-                return method(name, *args, client_timeout=self._timeout)
+                return method(name, *args, client_timeout=self.timeout)
             except self.grpc.InferenceServerException as error:
                 status, message = str(error.status()).removeprefix("StatusCode."), error.message()
                 if recheck is None or status not in ("UNAVAILABLE", "NOT_FOUND", "CANCELLED"):
@@ -70,7 +70,7 @@ class _Connection:
         if "unknown model" in message:
             return ModelError(f"The server at {self.server} does not serve the model {name!r}: {message}.")
         if status == "DEADLINE_EXCEEDED":
-            return BackendError(f"The server at {self.server} gave no answer within {self._timeout:g} s.")
+            return BackendError(f"The server at {self.server} gave no answer within {self.timeout:g} s.")
         if status == "UNAVAILABLE":
             return BackendError(f"Cannot reach a Triton server at {self.server}: {message}")
         return BackendError(f"The server at {self.server} failed on {name}: {message}")
@@ -97,7 +97,7 @@ class TritonRunner(Runner):
 
     def _recheck(self) -> None:
         client = self._connection.client
-        self._require_same_model(client.get_model_config(self._name, client_timeout=1).config)
+        self._require_same_model(client.get_model_config(self._name, client_timeout=self._connection.timeout).config)
 
     def _input(self, name: str, array: np.ndarray) -> Any:
         tensor = self._connection.grpc.InferInput(name, list(array.shape), DATA_TYPES[array.dtype.name])

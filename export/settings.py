@@ -4,11 +4,11 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from ..models.checkpoint import Checkpoint
 from ..runtime.errors import InputError
 from ..runtime.files import parse_numbers, read_lines
 from ..runtime.manifest import COCO_PREPROCESSING, Preprocessing
 from ..runtime.progress import log
-from .checkpoint import Checkpoint
 
 _PASCAL = Preprocessing((384, 384), (0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
 _KITTI = Preprocessing((1280, 384), _PASCAL.mean, _PASCAL.std)
