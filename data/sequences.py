@@ -45,7 +45,7 @@ def _read_sequence(path: Path) -> LabelledSequence:
         raise InputError(f"{path} has {len(boxes)} boxes, but its folder has {len(frames)} frames.")
     # A benchmark's test split gives the first box alone.
     boxes = np.vstack([boxes, np.full((len(frames) - len(boxes), 4), np.nan)])
-    boxes[~(boxes[:, 2:] > 0).all(axis=1)] = np.nan
+    boxes[~((boxes[:, 2:] > 0).all(axis=1) & np.isfinite(boxes).all(axis=1))] = np.nan
     if (absence := home / "absence.label").is_file():
         boxes[[i for i, (_, flag) in enumerate(read_lines(absence)[: len(boxes)]) if flag == "1"]] = np.nan
     if np.isnan(boxes[0]).any():

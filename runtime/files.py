@@ -32,12 +32,13 @@ def read_json(path: Path) -> Any:
 
 def read_lines(path: Path) -> list[tuple[int, str]]:
     """The lines that are not blank, stripped, each with its number."""
-    return [(number, line.strip()) for number, line in enumerate(read_text(path).split("\n"), 1) if line.strip()]
+    lines = enumerate(read_text(path).split("\n"), 1)
+    return [(number, line.strip()) for number, line in lines if line.strip().strip(",;")]  # a spreadsheet's blank row
 
 
 def parse_numbers(text: str, where: str) -> list[float]:
     """Numbers separated by commas, semicolons, tabs or spaces."""
-    text = re.sub(r"[][()]", "", text).strip(" \t,;")
+    text = re.sub(r'[][()"]', "", text).strip(" \t,;")
     if re.search(r"\d,\d", text) and re.search(r"\d[;\t ]+[-\d]", text):
         raise InputError(f"{where}: cannot tell whether the commas in {text!r} are decimal marks. Write 1.5, not 1,5.")
     try:

@@ -208,7 +208,7 @@ def test_sequences_in_every_layout(cli, tmp_path):
         ("got/.", "groundtruth.txt", red[:1], ", "),
     ):
         write_frames(tmp_path / "set" / folder, frames)
-        text = "\ufeff" + "".join(gap.join(map(str, row)) + "\r\n" for row in rows) + "\r\n"
+        text = "\ufeff" + "".join(gap.join(map(str, row)) + "\r\n" for row in rows) + ",,,\r\n\r\n"
         (tmp_path / "set" / folder.split("/")[0] / file).write_bytes(text.encode())
     got, otb, vot = read_sequences(tmp_path / "set")
     assert np.array_equal(otb.xywh, red) and np.array_equal(vot.xywh, red) and np.isnan(got.xywh[1:]).all()

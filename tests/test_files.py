@@ -20,6 +20,7 @@ from helpers import DETECTOR, LABELS, TRACKER, moving_squares, photo, read_json,
 
 from anchorless.runtime import Detector, InputError, open_source
 from anchorless.runtime.images import read_image
+from anchorless.runtime.jobs import Destinations, detect_source
 
 COMMAND = [sys.executable, "-m", "anchorless.cli"]
 
@@ -177,15 +178,16 @@ def test_a_full_disk_leaves_a_playable_video(cli, clip, monkeypatch):
     assert len(read_video("out.mp4")) == len(read_json("out.json")["frames"]) == 5
 
 
-def test_memory_does_not_grow_with_the_video(cli, tmp_path):
-    peaks = []
-    for count in (20, 20, 200):
-        clip = write_video(tmp_path / "clip.mp4", [photo()] * count)
+def test_memory_does_not_grow_with_the_video(tmp_path):
+    held, to = [], Destinations(pictures=tmp_path / "out.mp4", json=tmp_path / "out.json")
+    with (
+        Detector(DETECTOR, 0.1) as detector,
+        open_source(write_video(tmp_path / "clip.mp4", [photo()] * 300)) as source,
+    ):
         tracemalloc.start()
-        cli("detect", DETECTOR, clip, "--threshold", 0.1, "--json", "out.json", "--save", "out.mp4")
-        peaks.append(tracemalloc.get_traced_memory()[1])
+        detect_source(detector, source, to, lambda *_: held.append(tracemalloc.get_traced_memory()[0]))
         tracemalloc.stop()
-    assert peaks[2] < peaks[1] + 500_000
+    assert len(held) == 300 and max(held[30:]) < max(held[:30]) + 3 * photo().nbytes
 
 
 def test_a_password_reaches_no_output():
