@@ -1,6 +1,7 @@
 """OpenVINO, for machines with no GPU."""
 
 import hashlib
+import os
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
@@ -61,7 +62,7 @@ def _open(core: Any, folder: ModelFolder, role: str) -> Runner:
             mapped = require("openvino").Tensor(np.memmap(blob, mode="c"), shared_memory=True)
             return OpenVinoRunner(folder.manifest.graphs[role], core.import_model(mapped, "CPU", _SETTINGS), mapped)
     compiled = core.compile_model(folder.graph(role), "CPU", _SETTINGS)
-    if folder.graph(role).stat().st_size > _WORTH_CACHING_BYTES:
+    if folder.graph(role).stat().st_size > _WORTH_CACHING_BYTES and os.access(folder.path, os.W_OK):
         content = compiled.export_model().getbuffer()
         blob = Path(f"{stem}_{hashlib.sha256(content).hexdigest()[:12]}.blob")
         with suppress(OSError), written_whole(blob) as scratch:
