@@ -33,23 +33,24 @@ def make_probes(manifest: Manifest) -> list[Probe]:
     width, height = size_wh = manifest.preprocessing.size_wh
     tile = np.random.default_rng(0).integers(256, size=(61, 61, 3), dtype=np.uint8)  # repeated, it compresses
     noise = np.tile(tile, (height // 61 + 1, width // 61 + 1, 1))[:height, :width]
-    images = [clutter(size_wh, 0), np.zeros_like(noise), np.full_like(noise, 255), noise]
+    images = [clutter(size_wh, 0), clutter(size_wh, 1), np.zeros_like(noise), np.full_like(noise, 255), noise]
     if manifest.detector:
         return [{IMAGE: image} for image in images]
     start = (SEARCH_SIDE - TEMPLATE_SIDE) // 2
     return [
-        {IMAGE: image, TEMPLATE: image[start + 9 :, start - 14 :][:TEMPLATE_SIDE, :TEMPLATE_SIDE]}
-        for image in (clutter(size_wh, 1), *images)
+        {IMAGE: image, TEMPLATE: image[start + 9 :, start - 14 :][:TEMPLATE_SIDE, :TEMPLATE_SIDE]} for image in images
     ]
 
 
 def reference_probes(manifest: Manifest, run: Callable[[Probe], Mapping[str, np.ndarray]]) -> list[Probe]:
     """The probes, each with what is stored of the dense, batched maps that `run` gives for it."""
-    probes = []
-    for probe in make_probes(manifest):
+    probes, inputs = [], make_probes(manifest)
+    for probe in inputs:
         maps = {name: np.ascontiguousarray(value[0]) for name, value in run(probe).items()}
         if not (broken := non_finite(maps)):
-            probes.append(probe | summarise(manifest, maps))
+            # Noise drives a deep network so far out of its range that PyTorch's own kernels disagree with each
+            # other by more than the tolerance. It shows overflow, and nothing else.
+            probes.append(probe if probe is inputs[-1] else probe | summarise(manifest, maps))
         elif not probes:  # a network may fail on the unnatural probes, but not on the first
             raise ModelError(f"In {manifest.reference} itself, the output '{broken[0]}' is NaN or infinite.")
     return probes

@@ -54,9 +54,19 @@ def read_image(path: Path) -> np.ndarray:
         if "CV_IO_MAX_IMAGE" in str(error):
             raise InputError(f"{path} has more pixels than OPENCV_IO_MAX_IMAGE_PIXELS allows.") from None
         image = None
-    if image is None:
+    if image is None or _is_cut_jpeg(content):
         raise InputError(f"{path} is damaged, or is not an image.")
     return checked_frame(orientation.upright(image) if orientation else image, str(path))
+
+
+def _is_cut_jpeg(content: bytes) -> bool:
+    """OpenCV 4 fills in the missing part without a word."""
+    if not content.startswith(b"\xff\xd8"):
+        return False
+    at = 2  # past the headers, whose thumbnail has an end marker of its own
+    while content[at : at + 1] == b"\xff" and content[at + 1 : at + 2] not in (b"\xda", b"\xff"):
+        at += 2 + int.from_bytes(content[at + 2 : at + 4], "big")
+    return content.find(b"\xff\xd9", at) < 0
 
 
 def write_image(path: Path, image: np.ndarray) -> None:

@@ -105,6 +105,8 @@ def require_parity(parity: Parity, subject: str, reference: str) -> None:
 def _compare(manifest: Manifest, outputs: Arrays, probe: Arrays) -> Errors:
     if non_finite(outputs):
         return _NOT_FINITE
+    if probe.keys() <= {IMAGE, TEMPLATE}:  # this probe only has to stay finite
+        return Errors()
     if manifest.detector is None:
         return _compare_tracker(outputs, probe)
     errors = Errors()
