@@ -55,7 +55,7 @@ def read_image(path: Path) -> np.ndarray:
             raise InputError(f"{path} has more pixels than OPENCV_IO_MAX_IMAGE_PIXELS allows.") from None
         image = None
     if image is None or _is_cut_jpeg(content):
-        raise InputError(f"{path} is damaged, or is not an image.")
+        raise InputError(f"{path} is damaged, or is not an image that OpenCV {cv2.__version__} can read.")
     return checked_frame(orientation.upright(image) if orientation else image, str(path))
 
 

@@ -68,6 +68,18 @@ def test_fp16_spares_what_would_overflow(tmp_path):
     np.testing.assert_allclose(follow(Tracker(folder.path), images, red[0]), red, atol=6)
 
 
+def test_fp16_that_loses_the_signal_is_refused(tmp_path):
+    network = networks.seeded(networks.TinyDetector())
+    with torch.no_grad():  # features that ride on a large offset, which the next layer takes off again
+        network.body[9].bias.add_(4000)
+        for name in network.names:
+            hidden = network.get_submodule(name)[0]
+            hidden.weight[:, :, ::2], hidden.weight[:, :, :, ::2] = 0, 0
+            hidden.bias.sub_(4000 * hidden.weight.sum((1, 2, 3)))
+    with pytest.raises(MismatchError, match="FP16 drifts too far"):
+        convert(export(network, tmp_path / "model", size_wh=SIZE_WH, verify=False).path, tmp_path / "half", "fp16")
+
+
 def test_the_emulation_rounds_and_overflows_like_a_gpu():
     feed = {"x": np.float32([1.0002, 300, 2049])}
     graph = one_node("Identity", feed, ["x"])
