@@ -9,13 +9,14 @@ from typing import Any
 
 import numpy as np
 import onnx_ir as ir
-from onnx_ir import Node
+from onnx_ir import Node, Value
 
 from ...runtime.choices import Platform
 from ...runtime.errors import ModelError, require
 from ...runtime.support.quiet import quiet
 from ..graph import IR_VERSION, Graph, attribute, conv_weights, made_by, only_use, operands, shape, upstream
 from ..rewrites.deform import deform_as_sampling, sampling_as_gathers
+from ..rewrites.winograd import winograd_for_integers
 from .biases import corrected_biases, with_biases
 from .fp16 import output_stage
 from .ranges import Feed, Range, observe_ranges
@@ -34,6 +35,7 @@ class Int8Form:
     band_bytes: int = 0  # a deformable layer's samples are computed in bands of this size; 0 is all at once
     integer_glue: bool = False  # whether the cheap nodes between the layers are quantised too
     depthwise_upsampling: bool = False  # whether depthwise transposed convolutions are quantised
+    winograd: bool = False  # whether the widest 3x3 layers use Winograd's method
 
 
 FORMS: dict[Platform, Int8Form] = {
@@ -51,6 +53,7 @@ FORMS: dict[Platform, Int8Form] = {
         band_bytes=9 << 17,
         integer_glue=True,
         depthwise_upsampling=True,
+        winograd=True,
     ),
 }
 
@@ -62,21 +65,23 @@ class Int8Converter:
         """`keep` names the nodes that will never be quantised, and so need not be prepared for it."""
         self._form = form
         self._graph = graph.copy()
-        self._deformable = _expand_deformable_layers(self._graph, form, keep)
-        products = self._deformable.intersection(self._graph.nodes("MatMul"))
-        self._layers = {*self._graph.nodes(*_CONVOLUTIONS), *products} - _sensitive(self._graph, form)
+        self._tiled = winograd_for_integers(self._graph, keep) if form.winograd else []
+        self._deformable, bands = _expand_deformable_layers(self._graph, form, keep)
+        # Each node that can be quantised, with its layer's name. Some layers have become several matrix products.
+        self._layers = {node: str(node.name) for node in self._graph.nodes(*_CONVOLUTIONS)} | bands
+        self._layers |= {product: layer.name for layer in self._tiled for product in layer.products}
+        for node in _sensitive(self._graph, form):
+            self._layers.pop(node, None)
         self._ranges = self._observe(feeds) if self._layers else {}
         self._biases = corrected_biases(self._graph, self._layers, feeds, form.weight_bits)
 
     @property
     def convertible(self) -> set[str]:
-        """The names of the nodes that are quantised, unless they are kept."""
-        return {str(node.name) for node in self._layers}
+        """The names of the layers that are quantised, unless they are kept."""
+        return set(self._layers.values())
 
     def convert(self, keep: Container[str | None]) -> Graph:
-        # The bands of one deformable layer have different names, but one weight.
-        kept_weights = {operands(node)[1] for node in self._layers if node.name in keep and node in self._deformable}
-        layers = {node for node in self._layers if node.name not in keep and operands(node)[1] not in kept_weights}
+        layers = {node for node, name in self._layers.items() if name not in keep}
         if not layers:
             return self._graph.copy()
         quantised = self._quantise(self._with_glue(layers))
@@ -90,19 +95,25 @@ class Int8Converter:
 
     def _with_glue(self, layers: set[Node]) -> set[Node]:
         nodes = set(layers)
+        tiled = [layer for layer in self._tiled if layers.issuperset(layer.products)]
+        nodes.update(node for layer in tiled for node in layer.moves)
         if self._form.integer_glue:
             nodes |= _sampling_of(layers & self._deformable, self._deformable)
         if self._quantises_outputs:
-            nodes |= _glue_after(self._graph, layers)
+            results = [node.outputs[0] for node in layers if node.op_type in _CONVOLUTIONS]
+            nodes |= _glue_after(self._graph, results + [layer.result for layer in tiled])
         return nodes
 
     def _observe(self, feeds: list[Feed]) -> dict[str, Range]:
-        nodes = self._with_glue(self._layers)
+        nodes = self._with_glue(set(self._layers))
         names = {str(value.name) for node in nodes for value in (*operands(node), *node.outputs)}
         ranges = observe_ranges(self._graph, feeds, sorted(names))
         for name, observed in ranges.items():
             if not np.isfinite(observed).all():
                 raise ModelError(f"On a calibration frame, the FP32 network's tensor '{name}' is NaN or infinite.")
+        for join in (node for layer in self._tiled for node in layer.moves if node.op_type == "Concat"):
+            # With one scale for all of its parts, joining them rounds nothing again.
+            ranges |= {str(part.name): ranges[str(join.outputs[0].name)] for part in operands(join)}
         return ranges
 
     def _quantise(self, nodes: set[Node]) -> Graph:
@@ -137,12 +148,18 @@ class Int8Converter:
         return quantised
 
 
-def _expand_deformable_layers(graph: Graph, form: Int8Form, keep: Container[str | None]) -> set[Node]:
-    """No runtime has an INT8 DeformConv, so each becomes gathers and a MatMul. Returns the new nodes."""
+def _expand_deformable_layers(
+    graph: Graph, form: Int8Form, keep: Container[str | None]
+) -> tuple[set[Node], dict[Node, str]]:
+    """No runtime has an INT8 DeformConv, so each becomes gathers and a MatMul for each band.
+
+    Returns the new nodes, and the layer's name for each MatMul among them.
+    """
     deform_as_sampling(graph, keep)
     others = set(graph.tidy().body)
     sampling_as_gathers(graph, keep, form.band_bytes)
-    return set(graph.tidy().body) - others
+    bands = {node: str(node.name) for node in graph.nodes("MatMul") if node not in others}
+    return set(graph.tidy().body) - others, bands
 
 
 def _depthwise(graph: Graph, op_type: str) -> set[Node]:
@@ -172,9 +189,9 @@ def _sampling_of(products: set[Node], deformable: set[Node]) -> set[Node]:
     return reshapes | {node for node in sums & deformable if node.op_type == "Gather"}
 
 
-def _glue_after(graph: Graph, layers: set[Node]) -> set[Node]:
+def _glue_after(graph: Graph, results: list[Value]) -> set[Node]:
     """The cheap nodes whose inputs are all quantised, so that a CPU need not go back to floats around them."""
-    quantised = {node.outputs[0] for node in layers if node.op_type in _CONVOLUTIONS}
+    quantised = set(results)
     glue = set()
     for node in graph.nodes(*_GLUE):
         data = operands(node)[:1] if node.op_type in ("Slice", "Clip") else operands(node)
@@ -185,8 +202,8 @@ def _glue_after(graph: Graph, layers: set[Node]) -> set[Node]:
 
 
 def _move_integers(graph: Graph) -> None:
-    """Q(move(DQ(x))) = move(x) where both have one scale, so a gather or a reshape can move the integers themselves."""
-    for node in graph.nodes("Gather", "Reshape"):
+    """Q(move(DQ(x))) = move(x) where both have one scale, so such a node can move the integers themselves."""
+    for node in graph.nodes("Gather", "Reshape", "Transpose"):
         before = made_by(operands(node)[0], "DequantizeLinear")
         after = only_use(node.outputs[0], "QuantizeLinear")
         if before and after and operands(before)[1:] == operands(after)[1:]:

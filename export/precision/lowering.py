@@ -73,7 +73,7 @@ class Lowering:
 def _prepared(graph: Graph, manifest: Manifest) -> Graph:
     """A copy that computes the same in FP32, in the forms that suit a lower precision."""
     prepared = graph.copy()
-    undo_winograd(prepared)  # that form of a layer magnifies rounding
+    undo_winograd(prepared)  # its large tiles magnify rounding
     if manifest.tracker and manifest.target == "tensorrt":  # TensorRT fuses these into fewer kernels
         correlation_as_sums(prepared.tidy())
         group_norms_as_layer_norms(prepared.tidy())

@@ -1,6 +1,6 @@
 """Feeds for a model's graphs, and the ranges that their tensors reach on them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -37,11 +37,14 @@ def graph_feeds(model: Model, role: str, probes: Iterable[Probe]) -> list[Feed]:
     return feeds
 
 
-def observe_channel_means(graph: Graph, feeds: Iterable[Feed], names: Iterable[str]) -> dict[str, np.ndarray]:
-    """The mean of each channel of the (batch, channels, height, width) tensors with these names."""
-    watched, names = graph.copy(), list(names)
+def observe_channel_means(graph: Graph, feeds: Iterable[Feed], axes: Mapping[str, int]) -> dict[str, np.ndarray]:
+    """The mean of each channel of some tensors. `axes` has the axis of the channels for each tensor's name."""
+    watched, names = graph.copy(), sorted(axes)
     values = {str(value.name): value for value in watched.values()}
-    means = [watched.op("ReduceMean", values[name], [0, 2, 3], keepdims=0) for name in names]
+    means = []
+    for name in names:
+        other_axes = np.delete(np.arange(len(values[name].shape or ())), axes[name])
+        means.append(watched.op("ReduceMean", values[name], other_axes, keepdims=0))
     watched.set_outputs({f"mean of {name}": mean for name, mean in zip(names, means, strict=True)})
     session = open_session(watched.tidy().to_bytes(), literal=True)
     by_tensor = zip(*(session.run(None, feed) for feed in feeds), strict=True)

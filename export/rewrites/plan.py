@@ -1,6 +1,5 @@
 """Which rewrites a graph gets, and in what order: from a plain network to the graphs that a model folder holds."""
 
-import math
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -10,7 +9,7 @@ from ...runtime.choices import Decode, Platform
 from ...runtime.errors import InputError
 from ...runtime.model.manifest import Manifest
 from ..framing import computed_cells, filler, for_frame, on_padding, read_pixels
-from ..graph import Graph, Graphs, shape
+from ..graph import Graph, Graphs
 from .decode import decode_in_graph
 from .deform import deform_as_sampling, offsets_as_planes, sampling_as_deform, sampling_as_gathers
 from .flip import average_with_mirror
@@ -21,25 +20,10 @@ from .trackers.correlation import correlation_as_products, undo_correlation
 from .trackers.split import split_tracker
 from .trackers.targets import widen_batch
 from .upsampling import deconv_as_conv
-from .winograd import best_tile, keep_channels_last, match, rewrite, undo_winograd, winograd_in_search_graph
+from .winograd import keep_channels_last, undo_winograd, winograd_in_search_graph, winograd_within_budget
 
 Rewrites = tuple[Callable[[Graph], None], ...]
 USUAL = "usual"
-_WINOGRAD_BYTES = 512 << 20  # the most that its weights may take in a detector; an ONNX file ends at 2 GB
-
-
-def winograd_within_budget(graph: Graph) -> None:
-    """The largest maps come first, since there each weight saves the most."""
-    layers = filter(None, map(match, graph.nodes("Conv")))
-    left = _WINOGRAD_BYTES
-    for layer in sorted(layers, key=lambda layer: -math.prod(shape(layer.node.outputs[0])[2:])):
-        _, outputs, height, width = shape(layer.node.outputs[0])
-        # Its transforms span whole rows and columns. On a large map, a narrow layer does not repay them.
-        tile = best_tile(layer) if height + width <= 2 * outputs else None
-        if tile and (size := layer.weight.nbytes * (tile + 2) ** 2 // 9) <= left:
-            rewrite(graph, layer, tile)
-            left -= size
-
 
 # The forms in which each target can compute a detector's layers. `export` writes the usual one, and `tune` tries all.
 # `tensorrt` leaves standard operators only, so it also runs everywhere else.

@@ -2,11 +2,12 @@
 
 import numpy as np
 import pytest
+import torch
 from graphs import one_node, run_graph
 from onnx_ir import from_proto, to_proto
 
 from anchorless.export.graph import Graph, conv_weights, shape
-from anchorless.export.rewrites import winograd
+from anchorless.export.rewrites.winograd import floats, integers, tiles
 
 
 def convolution(x_shape, outputs, kernel=3, **attributes):
@@ -24,12 +25,12 @@ def test_any_geometry_gives_the_same_maps_and_comes_back(seed):
     expected, (plain,) = run_graph(graph, feed), graph.nodes("Conv")
     name, weight = plain.name, conv_weights(plain)[0]
 
-    winograd.rewrite(graph, winograd.match(plain), tile=2 + seed % 3)
+    floats.rewrite(graph, tiles.match(plain), tile=2 + seed % 3)
     assert not graph.tidy().nodes("Conv")
     np.testing.assert_allclose(run_graph(graph, feed), expected, atol=1e-5 * np.abs(expected).max())
 
     stored = Graph(from_proto(to_proto(graph.model)))
-    winograd.undo_winograd(stored)
+    floats.undo_winograd(stored)
     (restored,) = stored.body
     assert (restored.op_type, restored.name) == ("Conv", name)
     np.testing.assert_allclose(conv_weights(restored)[0], weight, atol=1e-5)
@@ -41,16 +42,16 @@ def test_neighbouring_layers_keep_their_channels_last_and_come_back():
     weight = np.random.default_rng(1).standard_normal((5, 4, 3, 3))
     graph.set_outputs({"z": graph.op("Conv", graph.op("Relu", graph.outputs["y"]), weight)})
     expected = run_graph(graph.tidy(), feed)
-    for layer in map(winograd.match, graph.nodes("Conv")):
-        winograd.rewrite(graph, layer, tile=4)
+    for layer in map(tiles.match, graph.nodes("Conv")):
+        floats.rewrite(graph, layer, tile=4)
         graph.tidy()
     transposes = len(graph.nodes("Transpose"))
 
-    winograd.keep_channels_last(graph)
+    floats.keep_channels_last(graph)
     assert len(graph.tidy().nodes("Transpose")) == transposes - 2
     np.testing.assert_allclose(run_graph(graph, feed), expected, atol=1e-5 * np.abs(expected).max())
 
-    winograd.undo_winograd(graph)
+    floats.undo_winograd(graph)
     assert [(node.op_type, shape(node.outputs[0])) for node in graph.body] == [
         ("Conv", (1, 4, 9, 11)),
         ("Relu", (1, 4, 9, 11)),
@@ -63,9 +64,9 @@ def test_a_layer_whose_input_is_shared():
     graph, feed = convolution((1, 6, 9, 9), 6, pads=(1, 1, 1, 1))
     graph.set_outputs({"sum": graph.op("Add", graph.outputs["y"], graph.inputs["x"])})
     expected = run_graph(graph.tidy(), feed)
-    winograd.rewrite(graph, winograd.match(*graph.nodes("Conv")), tile=4)
+    floats.rewrite(graph, tiles.match(*graph.nodes("Conv")), tile=4)
     np.testing.assert_allclose(run_graph(graph.tidy(), feed), expected, atol=1e-3)
-    winograd.undo_winograd(graph)
+    floats.undo_winograd(graph)
     assert [node.op_type for node in graph.body] == ["Conv", "Add"]
     np.testing.assert_allclose(run_graph(graph, feed), expected, atol=1e-3)
 
@@ -84,5 +85,47 @@ def test_a_layer_whose_input_is_shared():
 )
 def test_only_wide_layers_are_chosen(x_shape, outputs, attributes, chosen):
     graph, _ = convolution(x_shape, outputs, **attributes)
-    winograd.winograd_where_faster(graph)
+    floats.winograd_where_faster(graph)
     assert bool(graph.tidy().nodes("MatMul")) == chosen
+
+
+def test_our_points_round_less_than_the_usual_ones(monkeypatch):
+    def error():
+        graph, feed = convolution((1, 256, 16, 16), 64, pads=(1, 1, 1, 1))
+        weight, bias = (torch.tensor(part).double() for part in conv_weights(*graph.nodes("Conv")))
+        exact = torch.conv2d(torch.tensor(feed["x"]).double(), weight, bias, padding=1).numpy()
+        floats.rewrite(graph, tiles.match(*graph.nodes("Conv")), tile=4)
+        return (run_graph(graph.tidy(), feed) - exact).std()
+
+    ours = error()
+    monkeypatch.setitem(tiles.POINTS, 4, (0, 1, -1, 2, -1 / 2))
+    assert ours < 0.8 * error()
+
+
+def test_a_layer_that_was_stored_with_other_points_comes_back(monkeypatch):
+    graph, _ = convolution((1, 6, 9, 9), 6)
+    weight, _ = conv_weights(*graph.nodes("Conv"))
+    with monkeypatch.context() as patch:
+        patch.setitem(tiles.POINTS, 4, (0, 1, -1, 2, -1 / 2))
+        floats.rewrite(graph, tiles.match(*graph.nodes("Conv")), tile=4)
+    floats.undo_winograd(graph.tidy())
+    np.testing.assert_allclose(conv_weights(*graph.nodes("Conv"))[0], weight, atol=1e-5)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_the_form_for_integers_gives_the_same_maps_for_any_geometry(seed):
+    rng = np.random.default_rng(seed)
+    geometry = {"pads": rng.integers(4, size=4).tolist(), "dilations": rng.integers(1, 5, 2).tolist()}
+    graph, feed = convolution((1 + seed % 2, 5, *rng.integers(9, 22, 2)), [6, 1024][seed // 6], **geometry)
+    expected = run_graph(graph, feed)
+    integers.rewrite(graph, tiles.match(*graph.nodes("Conv")))
+    assert not graph.tidy().nodes("Conv")
+    np.testing.assert_allclose(run_graph(graph, feed), expected, atol=1e-5 * np.abs(expected).max())
+
+
+@pytest.mark.parametrize(
+    ("x_shape", "chosen"), [((1, 1024, 31, 31), True), ((1, 1024, 15, 15), False), ((1, 512, 31, 31), False)]
+)
+def test_only_the_widest_layers_on_large_maps_get_the_form_for_integers(x_shape, chosen):
+    graph, _ = convolution(x_shape, 1024, pads=(1, 1, 1, 1))
+    assert integers.pays(tiles.match(*graph.nodes("Conv"))) == chosen

@@ -1,0 +1,92 @@
+"""Which convolutions Winograd's method suits, its three matrices, and how a map is cut into tiles."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from onnx_ir import Node
+
+from ...graph import attribute, conv_weights, shape
+
+# For each side of a tile, where the polynomials are evaluated. Of all points, about these magnify rounding the least.
+# Larger tiles gain little, and cost precision and memory.
+POINTS = {2: (0, 1, -1), 3: (1 / 3, -1 / 3, 7 / 5, -7 / 5), 4: (0, 2 / 3, -2 / 3, 3 / 2, -3 / 2)}
+
+
+class Layer(NamedTuple):
+    """A convolution that the identity holds for."""
+
+    node: Node
+    weight: np.ndarray
+    bias: np.ndarray
+    pads: tuple[int, ...]
+    dilations: tuple[int, ...]
+
+    def tile_starts(self, axis: int, tile: int) -> list[int]:
+        """The first output of each tile. With dilation r, a tile takes every rth output."""
+        size, step = shape(self.node.outputs[0])[2 + axis], self.dilations[axis]
+        return [start for phase in range(step) for start in range(phase, size, step * tile)]
+
+    def tile_count(self, tile: int) -> int:
+        """In one map of the batch."""
+        return len(self.tile_starts(0, tile)) * len(self.tile_starts(1, tile))
+
+    def inputs_read(self, axis: int, tile: int) -> np.ndarray:
+        """(tile + 2, tiles) positions along one axis. Those off the map are padding."""
+        starts = np.array(self.tile_starts(axis, tile)) - self.pads[axis]
+        return starts + self.dilations[axis] * np.arange(tile + 2)[:, None]
+
+    def kernels(self, tile: int, block: int) -> np.ndarray:
+        """G g G' as (cells, blocks, inputs, block), for blocks of that many output channels."""
+        outputs, inputs = self.weight.shape[:2]
+        g = for_whole_tile(transforms(POINTS[tile]).g)
+        kernels = g @ self.weight.swapaxes(2, 3).reshape(-1, 9).T
+        return kernels.reshape(-1, outputs // block, block, inputs).swapaxes(2, 3)
+
+
+def match(node: Node) -> Layer | None:
+    weights = conv_weights(node)
+    usual = {"group": 1, "strides": (1, 1), "auto_pad": "NOTSET"}
+    if weights is None or weights[0].shape[2:] != (3, 3):
+        return None
+    if any(attribute(node, name, value) != value for name, value in usual.items()):
+        return None
+    return Layer(node, *weights, attribute(node, "pads", (0,) * 4), attribute(node, "dilations", (1, 1)))
+
+
+class Transforms(NamedTuple):
+    a: np.ndarray
+    g: np.ndarray
+    b: np.ndarray
+
+
+def transforms(points: Sequence[float]) -> Transforms:
+    """After Toom and Cook: evaluate two polynomials at these points and at infinity, and interpolate."""
+
+    def evaluation(terms: int) -> np.ndarray:
+        finite = np.vander(np.array(points, float), terms, increasing=True)
+        return np.vstack([finite, np.eye(terms)[-1]])
+
+    tile = len(points) - 1
+    return Transforms(evaluation(tile).T, evaluation(3), np.linalg.inv(evaluation(tile + 2)).T)
+
+
+def for_whole_tile(transform: np.ndarray) -> np.ndarray:
+    """T . T' as one matrix, for cells in column-major order."""
+    return np.kron(transform, transform).astype(np.float32)
+
+
+def output_order(layer: Layer, tile: int, block: int) -> np.ndarray:
+    """Where each block of channels of each output lies among the results, which are (cell, block, tile)."""
+    _, outputs, height, width = shape(layer.node.outputs[0])
+
+    def locate(axis: int, size: int) -> tuple[np.ndarray, np.ndarray, int]:
+        starts = np.array(layer.tile_starts(axis, tile))
+        written = starts + layer.dilations[axis] * np.arange(tile)[:, None]
+        within, number = np.unravel_index(np.argsort(written, axis=None)[:size], written.shape)
+        return within, number, len(starts)
+
+    (row_within, row_tile, rows), (column_within, column_tile, columns) = locate(0, height), locate(1, width)
+    blocks = np.arange(outputs // block)
+    place = column_within[:, None], row_within[:, None, None], blocks, row_tile[:, None, None], column_tile[:, None]
+    return np.ravel_multi_index(place, (tile, tile, len(blocks), rows, columns)).ravel()
