@@ -7,14 +7,13 @@ import onnx_ir as ir
 from onnx_ir import DataType, Node, Value
 
 from ..graph import Graph, attribute, constant, operands, upstream
-from ..rewrites.deform import sampling_as_gathers
-from ..rewrites.pooling import pooling_as_shifts
+from ..rewrites.fusion import break_ties, for_fewer_kernels, heatmap_layers
 from .layers import LAYER_TYPES
 from .ranges import Feed, Range, observe_ranges
 
 _FRAGILE = (
-    *("Exp", "Log", "Softmax", "Pow", "Sqrt", "Reciprocal", "ReduceSum", "ReduceL2", "GridSample", "DeformConv"),
-    *("InstanceNormalization", "GroupNormalization", "LayerNormalization"),
+    *("Exp", "Log", "Softmax", "Pow", "Sqrt", "Reciprocal", "Sum", "ReduceSum", "ReduceL2"),
+    *("GridSample", "DeformConv", "InstanceNormalization", "GroupNormalization", "LayerNormalization"),
 )
 _SAFE_MAGNITUDE = 65504 / 8  # FP16's largest number, with room for frames that go further than the probes
 
@@ -30,20 +29,27 @@ class Fp16Converter:
     def convertible(self) -> set[str]:
         """The names of the nodes that are converted, unless they are kept."""
         layers = set(self._graph.nodes(*LAYER_TYPES)) - fragile_nodes(self._graph, self._ranges)
-        return {str(node.name) for node in layers}
+        return {str(node.name) for node in layers | self._heatmap_layers(self._graph)}
 
     def convert(self, keep: Container[str | None]) -> Graph:
         graph = self._graph.copy()
         # The gathers' tensors have no observed range, so a deformable layer that is near overflow keeps its form.
         staying = {node for node in graph.body if node.name in keep} | fragile_nodes(graph, self._ranges)
-        sampling_as_gathers(graph, {node.name for node in staying})
-        pooling_as_shifts(graph)
-        kept = [node for node in graph.tidy().body if node.name in keep]
+        rounded = set()
+        for layer in self._heatmap_layers(graph):
+            if layer.name not in keep:
+                rounded |= break_ties(graph, layer)
+        for_fewer_kernels(graph.tidy(), {node.name for node in staying})
+        kept = [node for node in graph.body if node.name in keep]
         # A kept layer would gain nothing if its input were rounded on the way to it.
         before_kept = _since_last_layers([value for node in kept for value in operands(node)])
-        convert_nodes(graph, in_fp32=fragile_nodes(graph, self._ranges) | before_kept | set(kept))
+        convert_nodes(graph, in_fp32=(fragile_nodes(graph, self._ranges) - rounded) | before_kept | set(kept))
         graph.forget_shapes()
         return graph.tidy()
+
+    def _heatmap_layers(self, graph: Graph) -> set[Node]:
+        """The last layers that can be converted, since the graph itself finds their peaks and can break their ties."""
+        return heatmap_layers(graph) - _near_overflow(graph, self._ranges)
 
 
 def _is_layer(node: Node) -> bool:
@@ -87,6 +93,11 @@ def convert_nodes(graph: Graph, in_fp32: set[Node]) -> None:
 
 
 def fragile_nodes(graph: Graph, ranges: Mapping[str, Range]) -> set[Node]:
+    by_kind = output_stage(graph) | set(graph.nodes(*_FRAGILE)) | _sampling_positions(graph)
+    return by_kind | _near_overflow(graph, ranges)
+
+
+def _near_overflow(graph: Graph, ranges: Mapping[str, Range]) -> set[Node]:
     def near_overflow(value: Value) -> bool:
         if value.dtype != DataType.FLOAT:
             return False
@@ -97,8 +108,7 @@ def fragile_nodes(graph: Graph, ranges: Mapping[str, Range]) -> set[Node]:
             largest = np.abs(content).max(initial=0)
         return not largest <= _SAFE_MAGNITUDE  # NaN too
 
-    overflowing = {node for node in graph.body if any(map(near_overflow, (*operands(node), *node.outputs)))}
-    return output_stage(graph) | set(graph.nodes(*_FRAGILE)) | overflowing | _sampling_positions(graph)
+    return {node for node in graph.body if any(map(near_overflow, (*operands(node), *node.outputs)))}
 
 
 def _sampling_positions(graph: Graph) -> set[Node]:

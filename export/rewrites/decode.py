@@ -14,8 +14,8 @@ from ...postprocess.peak_values import Heatmap
 from ...postprocess.peaks import NO_PEAK
 from ...postprocess.window import Window
 from ..graph import Graph, attribute, constant, conv_weights, made_by, noted, operands, shape
-from .pooling import PEAK_POOL
 
+PEAK_POOL = "pool for peaks"  # the note on the MaxPool
 _CELL_BY_CELL = ("Relu", "Exp", "Sigmoid", "Neg", "Add", "Sub", "Mul", "Div")
 
 

@@ -112,7 +112,8 @@ def _narrow_to_results(graph: Graph, manifest: Manifest) -> None:
         fill_outside(graph, cells, {name: filler(manifest, name) for name in graph.outputs})
     if pixels:
         width, height = manifest.preprocessing.size_wh
-        skip_padding(graph, pixels, on_padding(manifest, np.zeros((height, width, 3), np.uint8)))
+        padding = on_padding(manifest, np.zeros((height, width, 3), np.uint8))
+        skip_padding(graph, pixels, padding, for_tensorrt=manifest.target == "tensorrt")
 
 
 def _tracker_graphs(plain: Graph, manifest: Manifest) -> Graphs:

@@ -46,7 +46,9 @@ def quantised_layers(graph):
 def test_fp16_reaches_tensorrt_with_the_fragile_parts_in_fp32(tiny, tmp_path, kind, options):
     folder = convert(tiny(kind, **options), tmp_path / "half", "fp16")
     graph, tensorrt = graph_of(folder), load_tensorrt(without_gpu=True)
-    assert layer_types(graph)["hm.0"] == DataType.FLOAT16 and layer_types(graph)["hm.2"] == DataType.FLOAT
+    breaks_ties = options.get("decode") == "graph"
+    assert layer_types(graph)["hm.0"] == DataType.FLOAT16
+    assert layer_types(graph)["hm.2"] == (DataType.FLOAT16 if breaks_ties else DataType.FLOAT)
     assert {node.outputs[0].dtype for node in graph.nodes("Floor", "TopK")} == {DataType.FLOAT}
     assert [node.outputs[0].dtype for node in graph.nodes("Gather")].count(DataType.FLOAT16) == 4
 

@@ -5,7 +5,7 @@ import pytest
 from graphs import one_node
 
 from anchorless.export.rewrites.decode import decode_in_graph
-from anchorless.export.rewrites.pooling import pooling_as_shifts
+from anchorless.export.rewrites.fusion.pooling import pooling_as_shifts
 from anchorless.postprocess.peak_values import Heatmap, read_peaks
 from anchorless.postprocess.window import Window
 from anchorless.runtime.backends.onnxruntime import open_session

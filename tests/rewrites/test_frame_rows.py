@@ -118,8 +118,9 @@ def run(graph, image):
     return open_session(graph.to_bytes()).run(None, {"image": image})
 
 
+@pytest.mark.parametrize("for_tensorrt", [False, True])
 @pytest.mark.parametrize("seed", range(80))
-def test_outputs_inside_the_frame_are_unchanged(seed, monkeypatch):
+def test_outputs_inside_the_frame_are_unchanged(seed, for_tensorrt, monkeypatch):
     rng = np.random.default_rng(seed)
     # These networks are so small that a join would seldom pay. At random prices, every kind of plan comes up.
     monkeypatch.setattr(spans, "_COST_OF_A_STEP", 0)
@@ -132,11 +133,31 @@ def test_outputs_inside_the_frame_are_unchanged(seed, monkeypatch):
     expected, cells = run(graph, image), frame.in_cells(2)
 
     fill_outside(graph, cells, {"first": -7.0, "second": 0.0})
-    skip_padding(graph, frame, padding)
+    skip_padding(graph, frame, padding, for_tensorrt=for_tensorrt)
     for found, whole, filler in zip(run(graph, image), expected, (-7, 0), strict=True):
         wanted = np.full_like(whole, filler)
         wanted[..., cells.rows, cells.columns] = whole[..., cells.rows, cells.columns]
         np.testing.assert_allclose(found, wanted, atol=1e-4)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_for_tensorrt_convolutions_join_on_the_stored_rows_themselves(seed, monkeypatch):
+    monkeypatch.setattr(spans, "_COST_OF_A_NUMBER", 0)
+    rng = np.random.default_rng(seed)
+    network = RandomNetwork(rng, (48, 56), batch=1 + seed % 2)
+    graph, op = network.graph, network.op
+    x = op("Transpose", op("Mul", graph.cast(graph.inputs["image"], ir.DataType.FLOAT), 0.01), perm=(0, 3, 1, 2))
+    x = op("Relu", network.conv(x, inputs=3))
+    x = op("Relu", network.conv(x, 1 + seed % 3 * 2, strides=(2, 2)))
+    graph.set_outputs({"whole": network.conv(op("Relu", network.conv(x, 1 + seed % 4 // 2 * 2)))})
+    frame, padding = [Window(0, 20, 48, 33), Window(17, 0, 30, 56)][seed // 6], np.full((56, 48, 3), 90, np.uint8)
+    image = np.broadcast_to(padding, shape(graph.inputs["image"])).copy()
+    image[:, frame.rows, frame.columns] = rng.integers(256, size=(frame.height, frame.width, 3))
+    expected = run(graph.tidy(), image)
+
+    skip_padding(graph, frame, padding, for_tensorrt=True)
+    assert graph.nodes("Add") and len(graph.nodes("Conv")) == 4
+    np.testing.assert_allclose(run(graph, image), expected, atol=1e-5)
 
 
 def multiplications(graph):

@@ -15,7 +15,7 @@ pytestmark = pytest.mark.slow
 
 
 @pytest.mark.parametrize(
-    ("name", "most_megabytes", "most_kernels"), [("ctdet_res_18", 96, 46), ("ctdet_dla_34", 550, 140)]
+    ("name", "most_megabytes", "most_kernels"), [("ctdet_res_18", 86, 43), ("ctdet_dla_34", 484, 116)]
 )
 def test_the_activations_moved(reference_checkpoint, name, most_megabytes, most_kernels):
     network, manifest = prepare_network(reference_checkpoint(name), NetworkOptions(decode="graph"))
@@ -24,3 +24,5 @@ def test_the_activations_moved(reference_checkpoint, name, most_megabytes, most_
     feed = {"image": make_probes(manifest)[0]["image"][None]}
     found = kernels.fused_kernels(as_written(Fp16Converter(graph, [feed]).convert(())).to_bytes())
     assert kernels.megabytes(found) <= most_megabytes and len(found) <= most_kernels, kernels.describe(found)
+    # A kernel that read two deformable layers' samples would compute one of them several times over.
+    assert all(sum(dims[1] == 9 * 64 for dims, _ in kernel.read if len(dims) == 4) <= 1 for kernel in found)

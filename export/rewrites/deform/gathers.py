@@ -16,6 +16,7 @@ from onnx_ir import DataType, Value
 
 from ...graph import Graph, constant, made_by, only_use, operands, shape
 from .layer import Deformable, match_sampling
+from .sampling import split_as_planes
 
 
 class _Corner(NamedTuple):
@@ -25,27 +26,37 @@ class _Corner(NamedTuple):
     share: Value
 
 
-def sampling_as_gathers(graph: Graph, skip: Container[str | None] = (), band_bytes: int = 0) -> None:
+def sampling_as_gathers(
+    graph: Graph, skip: Container[str | None] = (), band_bytes: int = 0, *, for_fusion: bool = False
+) -> None:
     """Rewrite what `deform_as_sampling` made.
 
     With `band_bytes`, the map is computed in bands of that many INT8 samples, so that they stay in a CPU's cache.
+    `for_fusion` chooses the steps that TensorRT fuses best in FP16, as with the sum that a layer's result goes into.
     """
+    old_nodes, offsets = set(graph.body), []
     # One at a time, since a layer's result is the next one's input.
     for layer in filter(None, map(match_sampling, graph.nodes("GridSample"))):
         if layer.name in skip:
             continue
         outputs, inputs, _ = layer.weight.shape
+        offsets.append(_own_offsets(layer, 0)[0])
         corners = _corners(graph, layer, by_planes=bool(band_bytes))
         relu = only_use(layer.result, "Relu")  # taken in, so that runtimes fuse it with the step before
+        result = relu.outputs[0] if relu else layer.result
+        is_merged = for_fusion and any(user.op_type == "Add" for user in result.consumers())
         if band_bytes:
             y = _sample_in_bands(graph, layer, corners, band_bytes, relu=bool(relu))
-        elif outputs < inputs:
-            y = _project_then_sample(graph, layer, corners, relu=bool(relu))
+        elif outputs < inputs or (outputs == inputs and is_merged):
+            y = _project_then_sample(graph, layer, corners, relu=bool(relu), tap_by_tap=is_merged)
         else:
             y = _sample_then_project(graph, layer, corners, relu=bool(relu))
-        result = relu.outputs[0] if relu else layer.result
         y.shape, y.type = result.shape, result.type
         graph.replace(result, y)
+    if for_fusion:
+        new_nodes = set(graph.tidy().body) - old_nodes
+        for value in offsets:
+            split_as_planes(graph, value, new_nodes)
 
 
 def _sample_then_project(graph: Graph, layer: Deformable, corners: list[_Corner], *, relu: bool) -> Value:
@@ -56,8 +67,14 @@ def _sample_then_project(graph: Graph, layer: Deformable, corners: list[_Corner]
     return graph.op("Relu", y) if relu else y
 
 
-def _project_then_sample(graph: Graph, layer: Deformable, corners: list[_Corner], *, relu: bool) -> Value:
-    """weight[t] @ bilinear(x, position) = bilinear(weight[t] @ x, position): less data, if the layer narrows."""
+def _project_then_sample(
+    graph: Graph, layer: Deformable, corners: list[_Corner], *, relu: bool, tap_by_tap: bool
+) -> Value:
+    """weight[t] @ bilinear(x, position) = bilinear(weight[t] @ x, position): less data, if the layer narrows.
+
+    TensorRT ends a kernel at a reduction, and stores the result. Summed `tap_by_tap`, the kernel goes on, and would
+    compute the result again for each step that reads it.
+    """
     (outputs, inputs, taps), (height, width) = layer.weight.shape, layer.out_hw
     kernel = layer.weight.transpose(2, 0, 1).reshape(-1, inputs, 1, 1)
     projected = _pixels(graph, graph.op("Conv", layer.x, kernel, name=layer.name), outputs)
@@ -66,7 +83,11 @@ def _project_then_sample(graph: Graph, layer: Deformable, corners: list[_Corner]
         _Corner(graph.op("Add", graph.op("Mul", pixel, np.int32(taps)), tap_numbers), share) for pixel, share in corners
     ]
     samples = graph.op("Reshape", _interpolated(graph, projected, corners), [-1, width, taps, outputs])
-    y = graph.op("Add", graph.op("ReduceSum", samples, [2], keepdims=1), layer.bias)
+    if tap_by_tap:
+        y = graph.op("Sum", *(graph.slice(samples, {2: (tap, tap + 1)}) for tap in range(taps)))
+    else:
+        y = graph.op("ReduceSum", samples, [2], keepdims=1)
+    y = graph.op("Add", y, layer.bias)
     y = graph.op("Relu", y) if relu else y
     return _channels_first(graph, graph.op("Reshape", y, [-1, height, width, outputs]))
 

@@ -6,10 +6,10 @@ The 1x1 convolution takes each (channel, tap) pair as one input channel. Folders
 `layer.match_sampling` and the OpenVINO backend recognise it step by step.
 """
 
-from collections.abc import Container
+from collections.abc import Container, Set
 
 import numpy as np
-from onnx_ir import Value
+from onnx_ir import Node, Value
 
 from ....runtime.backends.deformable import SAMPLING
 from ...graph import Graph, attribute, made_by, operands, shape
@@ -19,7 +19,9 @@ from .layer import Deformable, match_native, match_sampling
 def deform_as_sampling(graph: Graph, skip: Container[str | None] = ()) -> None:
     for node in graph.nodes("DeformConv"):
         if node.name not in skip:
-            _write_sampling(graph, match_native(node))
+            layer = match_native(node)
+            split_as_planes(graph, layer.offsets, {node})
+            _write_sampling(graph, layer)
 
 
 def sampling_as_deform(graph: Graph) -> None:
@@ -41,7 +43,6 @@ def offsets_as_planes(graph: Graph) -> None:
 
 
 def _write_sampling(graph: Graph, layer: Deformable) -> None:
-    _split_as_planes(graph, layer.offsets)
     offsets = graph.op("Reshape", layer.offsets, [0, layer.taps, 2, -1])
     rows, columns = (_coordinates(graph, layer, offsets, axis) for axis in (0, 1))
     grid = graph.op("Transpose", graph.op("Concat", columns, rows, axis=2), perm=(0, 1, 3, 2))
@@ -64,14 +65,17 @@ def _coordinates(graph: Graph, layer: Deformable, offsets: Value, axis: int) -> 
     return graph.op("Unsqueeze", graph.op("Add", along, of_cell), [2])
 
 
-def _split_as_planes(graph: Graph, offsets: Value) -> None:
-    """Offsets and mask come from one convolution. Flattened first, they are split as planes, not pixel by pixel."""
+def split_as_planes(graph: Graph, offsets: Value, readers: Set[Node]) -> None:
+    """Offsets and mask come from one convolution. Flattened first, they are split as planes, not pixel by pixel.
+
+    Only if nothing reads them but `readers`, which take flat planes as well as maps.
+    """
     split = made_by(offsets, "Split")
-    if split is None or attribute(split, "axis") != 1:
+    if split is None or attribute(split, "axis") != 1 or len(shape(operands(split)[0])) != 4:
         return
     sigmoids = [user for user in split.successors() if user.op_type == "Sigmoid"]
     users = {*split.successors(), *(user for sigmoid in sigmoids for user in sigmoid.successors())}
-    if [user.op_type for user in users.difference(sigmoids)] != ["DeformConv"]:
+    if not users.difference(sigmoids) <= readers:
         return
     split.replace_input_with(0, graph.op("Reshape", operands(split)[0], [0, 0, -1]))
     for value in (*split.outputs, *(sigmoid.outputs[0] for sigmoid in sigmoids)):
@@ -93,7 +97,7 @@ def _write_native(graph: Graph, layer: Deformable) -> None:
 
 
 def _as_maps(graph: Graph, layer: Deformable) -> list[Value]:
-    """The offsets and the mask, with `_split_as_planes` undone."""
+    """The offsets and the mask, with `split_as_planes` undone."""
     values = [value for value in (layer.offsets, layer.mask) if value is not None]
     split = made_by(layer.offsets, "Split")
     flattening = split and made_by(operands(split)[0], "Reshape")

@@ -12,23 +12,28 @@ import numpy as np
 from onnx_ir import Value
 
 from ....postprocess.window import Window
-from ....runtime.backends.onnxruntime import open_session
 from ...graph import Graph, attribute, constant, has_shape, numpy_type, operands, set_attributes, shape, slice_ranges
 from .layers import Layer, Layers, Span
 from .spans import Spans, cheapest_spans, live_rows
+from .stored import Join, fold_into_convolutions, on_bare_padding
 
 
-def skip_padding(graph: Graph, frame: Window, padding: np.ndarray) -> None:
-    """The graph takes uint8 images, which outside the pixels of `frame` must equal the image `padding`."""
+def skip_padding(graph: Graph, frame: Window, padding: np.ndarray, *, for_tensorrt: bool = False) -> None:
+    """The graph takes uint8 images, which outside the pixels of `frame` must equal the image `padding`.
+
+    `for_tensorrt`, stored rows are joined on by the convolution that makes a map, wherever it can do that.
+    """
     for image_axis, rows in ((1, Span(frame.top, frame.bottom)), (2, Span(frame.left, frame.right))):
         image = graph.tidy().body.inputs[0]
         if rows.rows == shape(image)[image_axis]:
             continue
         layers = Layers(graph, image_axis)
         live = live_rows(layers, image, rows)
-        spans = cheapest_spans(layers, live)
+        spans = cheapest_spans(layers, live, for_tensorrt)
         partly_constant = [value for value in spans.joined if live[value] != layers.all_rows(value)]
-        _Cropper(graph, layers, spans, _on_bare_padding(graph, partly_constant, padding)).rewrite()
+        cropper = _Cropper(graph, layers, spans, on_bare_padding(graph, partly_constant, padding))
+        cropper.rewrite()
+        fold_into_convolutions(graph, cropper.joins_to_fold, padding)
     _drop_whole_slices(graph.tidy())
 
 
@@ -42,17 +47,6 @@ def fill_outside(graph: Graph, cells: Window, fillers: dict[str, float]) -> None
         kept_shape = batch, channels, cells.bottom - cells.top, cells.right - cells.left
         filled[name] = graph.pad(kept, kept_shape, margins, fillers[name])
     graph.set_outputs(filled)
-
-
-def _on_bare_padding(graph: Graph, values: list[Value], padding: np.ndarray) -> dict[Value, np.ndarray]:
-    if not values:
-        return {}
-    partial = graph.copy()
-    by_name = {value.name: value for value in partial.values()}
-    partial.set_outputs({str(value.name): by_name[value.name] for value in values})
-    ((name, image),) = graph.inputs.items()
-    feed = {name: np.broadcast_to(padding, shape(image)).copy()}
-    return dict(zip(values, open_session(partial.tidy().to_bytes()).run(None, feed), strict=True))
 
 
 def _drop_whole_slices(graph: Graph) -> None:
@@ -71,6 +65,7 @@ class _Cropper:
         self._graph, self._layers, self._spans, self._bare = graph, layers, spans, bare
         self._held = dict(spans.held)  # a layer that enlarges may give more rows than it was asked for
         self._rows, self._joined = cache(self._take_rows), cache(self._join_constants)  # for all that read the same
+        self.joins_to_fold: list[Join] = []
 
     def rewrite(self) -> None:
         for node in self._layers.nodes:
@@ -94,7 +89,7 @@ class _Cropper:
     def _take_rows(self, value: Value, wanted: Span, axis: int) -> Value:
         if value not in self._held:
             return self._constant_rows(np.asarray(constant(value)), wanted, axis)
-        if wanted & self._spans.usable[value] == wanted:
+        if wanted & self._spans.usable[value] == wanted and value not in self._spans.folded:
             return self._cut(value, self._held[value], wanted, axis)
         return self._cut(self._joined(value, axis), self._spans.joined[value], wanted, axis)
 
@@ -112,7 +107,10 @@ class _Cropper:
             return self._constant_rows(bare, wanted, axis)
         margins = Span(wanted.start, kept.start), Span(kept.end, wanted.end)
         before, after = ([self._constant_rows(bare, rows, axis)] if rows.rows else [] for rows in margins)
-        return self._graph.op("Concat", *before, self._cut(value, self._held[value], kept, axis), *after, axis=axis)
+        joined = self._graph.op("Concat", *before, self._cut(value, self._held[value], kept, axis), *after, axis=axis)
+        if value in self._spans.folded:
+            self.joins_to_fold.append(Join(value, joined, axis, self._held[value], kept, wanted))
+        return joined
 
     def _constant_rows(self, content: np.ndarray, rows: Span, axis: int) -> Value:
         return self._graph.const(content.take(range(rows.start, rows.end), axis=axis - 4))

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 from onnx_ir import Node, Value
 
-from ...graph import constant, has_shape, operands, shape
+from ...graph import constant, has_shape, made_by, only_use, operands, shape
 from .layers import ELEMENTWISE, NO_ROWS, Layer, Layers, Span
 
 # Rough costs, in the time of one multiplication. They suit both a GPU in FP16 and a CPU in INT8.
@@ -32,6 +32,7 @@ class Spans:
     unchanged: set[Node]  # the layers that keep their usual padding
     requests: set[tuple[Value, Span]]  # each set of rows that is read of a value
     joined: dict[Value, Span]  # the rows of each value that is joined with constants, once for all its readers
+    folded: set[Value]  # those of them whose join becomes part of their convolution
 
 
 def live_rows(layers: Layers, image: Value, frame: Span) -> dict[Value, Span]:
@@ -49,12 +50,12 @@ def live_rows(layers: Layers, image: Value, frame: Span) -> dict[Value, Span]:
     return live
 
 
-def cheapest_spans(layers: Layers, live: dict[Value, Span]) -> Spans:
+def cheapest_spans(layers: Layers, live: dict[Value, Span], for_tensorrt: bool) -> Spans:
     """Starts with every layer computing the least that it can, and changes choices for as long as that saves work.
 
     One join is often worth keeping only because of the next, so runs of neighbouring choices change together too.
     """
-    planner = _Planner(layers, live)
+    planner = _Planner(layers, live, for_tensorrt)
     chosen = frozenset(planner.choices)
     least_spans = planner.spans(chosen)
     choices = [choice for choice in planner.choices if planner.matters(choice, least_spans)]
@@ -77,8 +78,8 @@ class _Planner:
     A *node* that is chosen reads more rows than it gives, where it would otherwise keep its usual padding.
     """
 
-    def __init__(self, layers: Layers, live: dict[Value, Span]) -> None:
-        self._layers, self._live = layers, live
+    def __init__(self, layers: Layers, live: dict[Value, Span], for_tensorrt: bool) -> None:
+        self._layers, self._live, self._for_tensorrt = layers, live, for_tensorrt
         self._all_rows = {value: layers.all_rows(value) for value in live}
         self._work = {node: _work_per_row(layer) for node, layer in layers.by_node.items()}
         self._by_rows: dict[Node, list[Value]] = {node: [] for node in layers.by_node}
@@ -90,7 +91,9 @@ class _Planner:
                 else:
                     self._whole.add(value)
         self._row_size = {v: math.prod(shape(v)) // rows.rows for v, rows in self._all_rows.items() if has_shape(v)}
-        self._joins = {node.outputs[0] for node in layers.by_node if node.op_type == "Concat"}
+        self._concats = {node.outputs[0]: node for node in layers.by_node if node.op_type == "Concat"}
+        convolutions = {value: convolution_before(value) for value in live if for_tensorrt}
+        self._foldable = {value: conv for value, conv in convolutions.items() if conv and conv in layers.by_node}
         self.choices: list[Value | Node] = []
         for node, layer in layers.by_node.items():
             self.choices += [node] if layer.works_on_any_rows and layer.kernel.extent > 1 else []
@@ -137,19 +140,39 @@ class _Planner:
         for value, wanted in requests:
             if wanted & usable[value] != wanted:
                 joined[value] = joined.get(value, NO_ROWS) | wanted
-        return Spans(held=held, usable=usable, read=read, unchanged=unchanged, requests=requests, joined=joined)
+        folded = joined.keys() & self._foldable
+        joined |= {value: joined[value] | held[value] for value in folded}
+        return Spans(
+            held=held, usable=usable, read=read, unchanged=unchanged, requests=requests, joined=joined, folded=folded
+        )
 
     def cost(self, chosen: Choices) -> int:
         spans = self.spans(chosen)
         work = sum(per_row * spans.held[node.outputs[0]].rows for node, per_row in self._work.items())
-        # A layer reads some rows of another's output where they lie, but a cut from a joined map is a second copy.
-        copies = {(value, rows) for value, rows in spans.requests if rows & spans.usable[value] != rows}
-        copies |= {
-            (value, rows) for value, rows in spans.requests if value in self._joins and rows != spans.held[value]
-        }
-        copies |= spans.joined.items()
+        for value in spans.folded:  # its convolution gives more rows, and reads a constant of their size
+            rows = spans.joined[value].rows
+            work += (rows - spans.held[value].rows) * self._work[self._foldable[value]]
+            work += rows * self._row_size[value] * _COST_OF_A_NUMBER
+        copies = self._copies(spans)
         copied = sum(span.rows * self._row_size[value] for value, span in copies)
         return work + 2 * copied * _COST_OF_A_NUMBER + len(copies) * _COST_OF_A_STEP
+
+    def _copies(self, spans: Spans) -> set[tuple[Value, Span]]:
+        """A layer reads some rows of another's output where they lie, but a cut from a joined map is a second copy."""
+        joins = {(value, rows) for value, rows in spans.joined.items() if value not in spans.folded}
+        cuts = set()
+        for value, rows in spans.requests - joins:
+            is_from_a_join = rows & spans.usable[value] != rows and value not in spans.folded
+            if is_from_a_join or (value in self._concats and rows != spans.held[value]):
+                cuts.add((value, rows))
+        return joins | cuts | (self._copied_concats(spans) if self._for_tensorrt else set())
+
+    def _copied_concats(self, spans: Spans) -> set[tuple[Value, Span]]:
+        """TensorRT writes the parts of a Concat where it wants them, unless one is folded, or is cut for any reader."""
+        awkward = {value for value, rows in spans.requests if rows != spans.joined.get(value, spans.held[value])}
+        awkward |= spans.folded
+        copied = (value for value, node in self._concats.items() if awkward.intersection(self._by_rows[node]))
+        return {(value, spans.held[value]) for value in copied}
 
 
 class _Groups:
@@ -178,6 +201,13 @@ class _Groups:
         if kept is not merged:
             self.widen(kept, self.span(merged))
             self._parents[merged] = kept
+
+
+def convolution_before(value: Value) -> Node | None:
+    """The convolution, if `value` is its result after a ReLU, and nothing else reads that result."""
+    relu = made_by(value, "Relu")
+    conv = relu and made_by(operands(relu)[0], "Conv")
+    return conv if conv and only_use(conv.outputs[0], "Relu") else None
 
 
 def _would_fuse(producer: Node, value: Value) -> bool:

@@ -9,9 +9,8 @@ each cell, so that the heatmap is read once and nothing of its size is written. 
 import numpy as np
 from onnx_ir import Node
 
-from ..graph import Graph, attribute, only_use, operands, shape
-
-PEAK_POOL = "pool for peaks"  # the note on the decode's MaxPool
+from ...graph import Graph, attribute, only_use, operands, shape
+from ..decode import PEAK_POOL
 
 
 def pooling_as_shifts(graph: Graph) -> None:
