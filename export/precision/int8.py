@@ -14,7 +14,7 @@ from onnx_ir import Node, Value
 from ...runtime.choices import Platform
 from ...runtime.errors import ModelError, require
 from ...runtime.support.quiet import quiet
-from ..graph import IR_VERSION, Graph, attribute, conv_weights, made_by, only_use, operands, shape, upstream
+from ..graph import IR_VERSION, Graph, attribute, constant, conv_weights, made_by, only_use, operands, shape, upstream
 from ..rewrites.deform import deform_as_sampling, sampling_as_gathers
 from ..rewrites.winograd import winograd_for_integers
 from .biases import corrected_biases, with_biases
@@ -195,7 +195,9 @@ def _glue_after(graph: Graph, results: list[Value]) -> set[Node]:
     glue = set()
     for node in graph.nodes(*_GLUE):
         data = operands(node)[:1] if node.op_type in ("Slice", "Clip") else operands(node)
-        if quantised.issuperset(data):
+        if node.op_type == "Concat":  # the stored rows that `--frame-size` joins on are quantised with the map
+            data = [value for value in data if constant(value) is None]
+        if data and quantised.issuperset(data):
             glue.add(node)
             quantised.update(node.outputs)
     return glue - output_stage(graph)

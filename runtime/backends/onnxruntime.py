@@ -12,8 +12,10 @@ from ..runner import IMAGE, SLOTS, GraphSpec, OneAtATime, Outputs, Runner
 from ..support.hardware import usable_cores
 
 _CUDA = "CUDAExecutionProvider"
-# It would quantise, with one scale for all channels, each layer that was left in float between two INT8 ones.
-_UNWANTED = ["WeightBiasQuantization"]
+_UNWANTED = [
+    "WeightBiasQuantization",  # quantises, with one scale for all channels, a float layer between two INT8 ones
+    "MatMulAddFusion",  # makes a float layer of an INT8 product that has a bias
+]
 
 
 def probe(gpu: bool) -> str:

@@ -15,6 +15,7 @@ import numpy as np
 from onnx_ir import DataType, Value
 
 from ...graph import Graph, constant, made_by, only_use, operands, shape
+from ..copying import own_copy
 from .layer import Deformable, match_sampling
 from .sampling import split_as_planes
 
@@ -94,7 +95,7 @@ def _project_then_sample(
 
 def _sample_in_bands(graph: Graph, layer: Deformable, corners: list[_Corner], band_bytes: int, *, relu: bool) -> Value:
     (outputs, inputs, taps), (height, width) = layer.weight.shape, layer.out_hw
-    pixels = _pixels(graph, layer.x, inputs)
+    pixels = _pixels(graph, own_copy(graph, layer.x), inputs)
     kernel = graph.const(layer.weight.transpose(2, 1, 0).reshape(-1, outputs))
     rows = max(band_bytes // (width * taps * inputs), 1)
     bands = []

@@ -13,6 +13,7 @@ import numpy as np
 from onnx_ir import Node, Value
 
 from ...graph import Graph, operands, shape
+from ..copying import own_copy
 from .tiles import POINTS, Layer, match, output_order, transforms
 
 _TILE = 2
@@ -74,8 +75,8 @@ def _inputs_of_tiles(graph: Graph, layer: Layer) -> list[Value]:
     """For each of a tile's 16 inputs, in column-major order: (batch, tiles, channels)."""
     x = operands(layer.node)[0]
     batch, channels, height, width = shape(x)
-    x = graph.op("MaxPool", x, kernel_shape=(1, 1))  # a quick copy. OpenVINO transposes a shared map slowly
-    pixels = graph.op("Reshape", graph.op("Transpose", x, perm=(0, 2, 3, 1)), [0, -1, channels])
+    channels_last = graph.op("Transpose", own_copy(graph, x), perm=(0, 2, 3, 1))
+    pixels = graph.op("Reshape", channels_last, [0, -1, channels])
     pixels = graph.op("Concat", pixels, np.zeros((batch, 1, channels), np.float32), axis=1)
     padding = height * width  # the number of that last pixel
 
