@@ -10,10 +10,11 @@ which is a 2x2 convolution for each of the f * f phases. A depth-to-space then i
 from typing import NamedTuple
 
 import numpy as np
-from onnx_ir import Node
+from onnx_ir import Node, Value
 
-from ..graph import Graph, attribute, conv_weights, only_use, operands, shape
+from ..graph import Graph, attribute, conv_weights, noted, only_use, operands, shape, slice_ranges
 
+_CROP = "interleaved phases"  # the note on the last node
 _USUAL = {"group": 1, "dilations": (1, 1), "output_padding": (0, 0), "auto_pad": "NOTSET", "output_shape": None}
 
 
@@ -25,8 +26,15 @@ class _Transposed(NamedTuple):
     pads: tuple[int, ...]
 
 
-def deconv_as_conv(graph: Graph) -> None:
+class Phases(NamedTuple):
+    """How a convolution's channels become a larger map."""
 
+    factor: int
+    rows: tuple[int, int]  # the start and the end of what is kept
+    columns: tuple[int, int]
+
+
+def deconv_as_conv(graph: Graph) -> None:
     for layer in filter(None, map(_match, graph.nodes("ConvTranspose"))):
         kernel = layer.weight.shape[2:]
         if kernel == (1, 1) and layer.factor == 1 and not any(layer.pads):
@@ -54,8 +62,24 @@ def _write_phases(graph: Graph, layer: _Transposed) -> None:
     y = graph.op(
         "Conv", operands(layer.node)[0], phases, np.tile(layer.bias, factor**2), pads=pads, name=layer.node.name
     )
+    height, width = shape(result)[2:]
+    interleave(graph, y, Phases(factor, (top, top + height), (left, left + width)), result)
+
+
+def interleave(graph: Graph, y: Value, phases: Phases, result: Value) -> None:
+    """Put the map whose phases are the channels of `y` in the place of `result`."""
     if relu := only_use(result, "Relu"):  # next to the convolution, where runtimes fuse it
         y, result = graph.op("Relu", y), relu.outputs[0]
-    height, width = shape(result)[2:]
-    y = graph.op("DepthToSpace", y, blocksize=factor)
-    graph.replace(result, graph.slice(y, {2: (top, top + height), 3: (left, left + width)}))
+    y = graph.op("DepthToSpace", y, blocksize=phases.factor)
+    graph.replace(result, noted(graph.slice(y, {2: phases.rows, 3: phases.columns}), _CROP))
+
+
+def match_interleaving(y: Value) -> tuple[Phases, Value] | None:
+    """The reverse of `interleave`: the phases, and the map that they become, after its ReLU if it has one."""
+    relu = only_use(y, "Relu")
+    shuffle = only_use(relu.outputs[0] if relu else y, "DepthToSpace")
+    crop = shuffle and only_use(shuffle.outputs[0], "Slice")
+    if not (shuffle and crop and crop.doc_string == _CROP):
+        return None
+    rows, columns = ((span.start, span.stop) for span in slice_ranges(crop).values())
+    return Phases(attribute(shuffle, "blocksize"), rows, columns), crop.outputs[0]

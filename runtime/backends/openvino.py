@@ -21,7 +21,7 @@ from ..support.pages import hand_back_pages
 from ..support.progress import log
 from .deformable import with_native_deformable_layers
 from .openvino_products import with_products_as_convolutions
-from .openvino_repairs import widened, with_joins_as_sums, with_safe_norms
+from .openvino_repairs import widened, with_joins_as_sums, with_row_gathers, with_safe_norms
 
 # By default it computes in bf16 or FP16 wherever the processor can.
 _SETTINGS = {"PERFORMANCE_HINT": "LATENCY", "INFERENCE_PRECISION_HINT": "f32"}
@@ -84,7 +84,7 @@ def _has_integers(model: Any) -> bool:
 
 
 def _compile(core: Any, graph: Path | bytes, settings: dict[str, Any]) -> Any:
-    model = with_native_deformable_layers(core.read_model(graph))
+    model = with_row_gathers(with_native_deformable_layers(core.read_model(graph)))
     if settings == _FLOAT_SETTINGS:
         model = widened(model)
     elif not _has_integers(model):

@@ -54,6 +54,25 @@ def _join_as_sum(join: Any, x: Any) -> Any:
     return ops.add(ops.pad(x, before, after, "constant"), np.concatenate(stored, axis))
 
 
+def with_row_gathers(model: Any) -> Any:
+    """gather_elements(rows, numbers spread over the channels) = gather(rows, numbers), as the graph decode has it.
+
+    OpenVINO would spread the numbers, and then fetch each value by itself.
+    """
+    ops = require("openvino.opset13")
+    for node in model.get_ordered_ops():
+        if node.get_type_name() != "GatherElements" or node.get_attributes()["axis"] != 1:
+            continue
+        rows, spread = node.input_values()
+        if spread.get_node().get_type_name() != "Broadcast" or not spread.get_partial_shape().is_static:
+            continue
+        numbers = spread.get_node().input_value(0)
+        batch, count, *channels = spread.shape
+        if list(numbers.shape) == [batch, count, 1] and list(rows.shape) == [batch, rows.shape[1], *channels]:
+            node.output(0).replace(ops.gather(rows, ops.squeeze(numbers, 2), 1, batch_dims=1).output(0))
+    return model
+
+
 def with_safe_norms(model: Any) -> Any:
     """Where oneDNN's instructions are capped, OpenVINO's kernel for norms crashes. They then become plain sums."""
     if not any(name in os.environ for name in _INSTRUCTION_CAPS):

@@ -8,6 +8,7 @@ import pytest
 import torch
 import torchvision
 from graphs import one_node, run_graph
+from onnx_ir import DataType
 from torch import nn
 
 from anchorless.export.rewrites.deform import deform_as_sampling, sampling_as_deform, sampling_as_gathers
@@ -16,7 +17,7 @@ from anchorless.export.rewrites.upsampling import deconv_as_conv
 from anchorless.models.detectors.dcn import DeformSampling
 from anchorless.runtime import ModelError
 from anchorless.runtime.backends.deformable import with_native_deformable_layers
-from anchorless.runtime.backends.openvino_repairs import with_joins_as_sums
+from anchorless.runtime.backends.openvino_repairs import with_joins_as_sums, with_row_gathers
 
 DEFORMABLE = {
     "usual": {},
@@ -118,5 +119,18 @@ def test_openvino_joins_stored_rows_as_a_sum(axis, before, after):
     graph = one_node("Concat", feed, [*rows[: bool(before)], "x", *rows[1 : 1 + bool(after)]], axis=axis)
     model = with_joins_as_sums(openvino.Core().read_model(graph.to_bytes()))
     assert "Concat" not in {node.get_type_name() for node in model.get_ordered_ops()}
+    compiled = openvino.Core().compile_model(model, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
+    np.testing.assert_array_equal(compiled(feed)[0], run_graph(graph, feed))
+
+
+@pytest.mark.parametrize(("numbers_shape", "whole_rows"), [((2, 5, 1), True), ((2, 1, 3), False), ((1, 5, 1), False)])
+def test_openvino_gathers_whole_rows_where_the_numbers_are_only_spread_over_the_channels(numbers_shape, whole_rows):
+    rng = np.random.default_rng(0)
+    feed = {"x": rng.standard_normal((2, 7, 3), "f"), "numbers": rng.integers(7, size=numbers_shape).astype("f")}
+    graph = one_node("Cast", feed, ["numbers"], to=int(DataType.INT32))
+    spread = graph.op("Expand", graph.outputs["y"], [2, 5, 3])
+    graph.set_outputs({"y": graph.op("GatherElements", graph.inputs["x"], spread, axis=1)})
+    model = with_row_gathers(openvino.Core().read_model(graph.tidy().to_bytes()))
+    assert ("Gather" in {node.get_type_name() for node in model.get_ordered_ops()}) == whole_rows
     compiled = openvino.Core().compile_model(model, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
     np.testing.assert_array_equal(compiled(feed)[0], run_graph(graph, feed))

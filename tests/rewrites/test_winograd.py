@@ -7,6 +7,7 @@ from graphs import one_node, run_graph
 from onnx_ir import from_proto, to_proto
 
 from anchorless.export.graph import Graph, conv_weights, shape
+from anchorless.export.rewrites.upsampling import deconv_as_conv
 from anchorless.export.rewrites.winograd import floats, integers, tiles
 
 
@@ -18,14 +19,16 @@ def convolution(x_shape, outputs, kernel=3, **attributes):
 
 
 @pytest.mark.parametrize("seed", range(16))
-def test_any_geometry_gives_the_same_maps_and_comes_back(seed):
+@pytest.mark.parametrize("kernel", [3, 2])
+def test_any_geometry_gives_the_same_maps_and_comes_back(seed, kernel):
     rng = np.random.default_rng(seed)
     geometry = {"pads": rng.integers(4, size=4).tolist(), "dilations": rng.integers(1, 5, 2).tolist()}
-    graph, feed = convolution((1 + seed % 2, 5, *rng.integers(9, 22, 2)), [6, 128][seed // 8], **geometry)
+    graph, feed = convolution((1 + seed % 2, 5, *rng.integers(9, 22, 2)), [6, 128][seed // 8], kernel, **geometry)
     expected, (plain,) = run_graph(graph, feed), graph.nodes("Conv")
     name, weight = plain.name, conv_weights(plain)[0]
 
-    floats.rewrite(graph, tiles.match(plain), tile=2 + seed % 3)
+    layer = tiles.match(plain)
+    floats.rewrite(graph, layer, layer.tile_sides()[seed % 3])
     assert not graph.tidy().nodes("Conv")
     np.testing.assert_allclose(run_graph(graph, feed), expected, atol=1e-5 * np.abs(expected).max())
 
@@ -58,6 +61,34 @@ def test_neighbouring_layers_keep_their_channels_last_and_come_back():
         ("Conv", (1, 5, 7, 9)),
     ]
     np.testing.assert_allclose(run_graph(graph, feed), expected, atol=1e-5 * np.abs(expected).max())
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_two_transposed_convolutions_are_interleaved_by_their_gathers_and_come_back(seed):
+    rng = np.random.default_rng(seed)
+    factor, has_relu = 2 + seed % 2, seed < 4
+    feed = {"x": rng.standard_normal((2, 6, 5, 7), np.float32)}
+    graph = one_node("Identity", feed, ["x"])
+    y = graph.inputs["x"]
+    for _ in range(2):
+        weight, bias = rng.standard_normal((6, 6, 2 * factor, 2 * factor)), rng.standard_normal(6)
+        y = graph.op("ConvTranspose", y, weight, bias, strides=(factor, factor), pads=rng.integers(4, size=4).tolist())
+        y = graph.op("Relu", y) if has_relu else y
+    graph.set_outputs({"y": y})
+    expected = run_graph(graph.tidy(), feed)
+    deconv_as_conv(graph)
+    steps = [node.op_type for node in graph.tidy().body]
+
+    for layer in map(tiles.match, graph.nodes("Conv")):
+        floats.rewrite(graph, layer, tile=5)
+    floats.keep_channels_last(graph.tidy())
+    assert not graph.tidy().nodes("Conv", "DepthToSpace", "Slice")
+    np.testing.assert_allclose(run_graph(graph, feed), expected, atol=1e-5 * np.abs(expected).max())
+
+    stored = Graph(from_proto(to_proto(graph.model)))
+    floats.undo_winograd(stored)
+    assert [node.op_type for node in stored.body] == steps
+    np.testing.assert_allclose(run_graph(stored, feed), expected, atol=1e-5 * np.abs(expected).max())
 
 
 def test_a_layer_whose_input_is_shared():
@@ -98,7 +129,7 @@ def test_our_points_round_less_than_the_usual_ones(monkeypatch):
         return (run_graph(graph.tidy(), feed) - exact).std()
 
     ours = error()
-    monkeypatch.setitem(tiles.POINTS, 4, (0, 1, -1, 2, -1 / 2))
+    monkeypatch.setitem(tiles.POINTS, 6, (0, 1, -1, 2, -1 / 2))
     assert ours < 0.8 * error()
 
 
@@ -106,7 +137,7 @@ def test_a_layer_that_was_stored_with_other_points_comes_back(monkeypatch):
     graph, _ = convolution((1, 6, 9, 9), 6)
     weight, _ = conv_weights(*graph.nodes("Conv"))
     with monkeypatch.context() as patch:
-        patch.setitem(tiles.POINTS, 4, (0, 1, -1, 2, -1 / 2))
+        patch.setitem(tiles.POINTS, 6, (0, 1, -1, 2, -1 / 2))
         floats.rewrite(graph, tiles.match(*graph.nodes("Conv")), tile=4)
     floats.undo_winograd(graph.tidy())
     np.testing.assert_allclose(conv_weights(*graph.nodes("Conv"))[0], weight, atol=1e-5)

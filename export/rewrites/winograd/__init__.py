@@ -6,7 +6,8 @@ For a 3x3 kernel g, a tile of m x m outputs, and the (m + 2) x (m + 2) inputs d 
 
 where ' transposes, * multiplies cell by cell, and A, G and B are small constant matrices. Summed over the input
 channels, the cell-by-cell product is one matrix product for each of the (m + 2)^2 cells. The weights G g G' are made
-once, and are (m + 2)^2 / 9 times as large as g. No CPU runtime does this by itself.
+once, and are (m + 2)^2 / 9 times as large as g. No CPU runtime does this by itself. It works alike for the
+2x2 kernels that transposed convolutions become.
 
 `tiles` has the matrices and the geometry, and `floats` and `integers` each write one form of a layer.
 """

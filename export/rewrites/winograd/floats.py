@@ -7,7 +7,8 @@ import numpy as np
 from onnx_ir import Node, Value
 
 from ...graph import Graph, constant, noted, only_use, operands, shape
-from .tiles import POINTS, Layer, for_whole_tile, match, output_order, transforms
+from ..upsampling import Phases, interleave, match_interleaving
+from .tiles import Layer, for_whole_tile, match, output_order, transforms
 
 _MOST_BYTES = 512 << 20  # that the weights may take in a detector; an ONNX file ends at 2 GB
 _BLOCK = 64  # output channels in one matrix product. A runtime uses weights this narrow as they lie, and keeps no copy
@@ -39,7 +40,7 @@ def winograd_within_budget(graph: Graph) -> None:
         _, outputs, height, width = shape(layer.node.outputs[0])
         # Its transforms span whole rows and columns. On a large map, a narrow layer does not repay them.
         tile = best_tile(layer) if height + width <= 2 * outputs else None
-        if tile and (size := layer.weight.nbytes * (tile + 2) ** 2 // 9) <= left:
+        if tile and (size := layer.weight.nbytes * layer.cells(tile) // layer.taps**2) <= left:
             rewrite(graph, layer, tile)
             left -= size
 
@@ -50,34 +51,47 @@ def best_tile(layer: Layer) -> int | None:
     batch, _, height, width = shape(layer.node.outputs[0])
 
     def cost(side: int) -> float:
-        cells = (side + 2) ** 2
         tiles = batch * layer.tile_count(side)
         products = inputs * outputs * (tiles + _COST_OF_A_WEIGHT)
         transforms = (inputs + outputs) * tiles * _COST_OF_A_TRANSFORMED_VALUE
-        return cells * (products + transforms)
+        return layer.cells(side) * (products + transforms)
 
-    side = min(POINTS, key=cost)
+    side = min(layer.tile_sides(), key=cost)
     return side if cost(side) < _WORTHWHILE * layer.weight.size * batch * height * width else None
 
 
 def rewrite(graph: Graph, layer: Layer, tile: int) -> None:
-    """The work is done with the channels last, as CPU runtimes hold their maps, so the two transposes cost nothing."""
-    result = layer.node.outputs[0]
-    a = for_whole_tile(transforms(POINTS[tile]).a)
-    outputs = len(layer.weight)
-    block = math.gcd(outputs, _BLOCK)
+    """The work is done with the channels last, as CPU runtimes hold their maps, so the two transposes cost nothing.
+
+    A gather puts the tiles' outputs in order. If they are a transposed convolution's phases, it interleaves them too.
+    """
+    plain = layer.node.outputs[0]
+    phases, result = match_interleaving(plain) or (None, plain)
+    batch, channels, height, width = shape(result)
+    block = math.gcd(channels, _BLOCK)
+    order = output_order(layer, tile, block)
+    if phases:
+        order = _interleaved(order, phases, shape(plain)[2:])
 
     kernels = layer.kernels(tile, block)
-    tiles = _transformed_tiles(graph, layer, tile)
-    products = graph.op("MatMul", tiles, kernels, name=layer.node.name)
-
-    batch, _, height, width = shape(result)
-    y = graph.op("MatMul", a, graph.op("Reshape", products, [batch, len(kernels), -1]))
-    y = graph.op("Gather", graph.op("Reshape", y, [batch, -1, block]), output_order(layer, tile, block), axis=1)
-    y = graph.op("Add", graph.op("Reshape", y, [batch, height, width, outputs]), layer.bias)
+    products = graph.op("MatMul", _transformed_tiles(graph, layer, tile), kernels, name=layer.node.name)
+    y = graph.op("Reshape", products, [batch, len(kernels), -1])
+    y = graph.op("MatMul", for_whole_tile(layer.transforms(tile).a), y)
+    y = graph.op("Gather", graph.op("Reshape", y, [batch, -1, block]), order, axis=1)
+    y = graph.op("Add", graph.op("Reshape", y, [batch, height, width, channels]), layer.bias[:channels])
     y = graph.op("Transpose", y, perm=(0, 3, 1, 2))
-    note = json.dumps({"pads": layer.pads, "dilations": layer.dilations})
-    graph.replace(result, noted(y, _LAST + note))
+    y = noted(y, _LAST + json.dumps({"pads": layer.pads, "dilations": layer.dilations, "phases": phases}))
+    if phases and only_use(plain, "Relu"):
+        y = graph.op("Relu", y)
+    y.shape, y.type = result.shape, result.type
+    graph.replace(result, y)
+
+
+def _interleaved(order: np.ndarray, phases: Phases, size_hw: tuple[int, ...]) -> np.ndarray:
+    (height, width), factor = size_hw, phases.factor
+    by_phase = order.reshape(height, width, factor, factor, -1)
+    enlarged = by_phase.swapaxes(1, 2).reshape(height * factor, width * factor, -1)
+    return enlarged[slice(*phases.rows), slice(*phases.columns)].ravel()
 
 
 def keep_channels_last(graph: Graph) -> None:
@@ -107,11 +121,15 @@ def undo_winograd(graph: Graph) -> None:
         steps = _steps_before(last)
         x, bias = operands(steps[-1])[0], operands(steps[1])[1]
         geometry = json.loads(str(last.doc_string).removeprefix(_LAST))
-        pads, dilations = geometry["pads"], geometry["dilations"]
         output_transform, product, *_ = (node for node in steps if node.op_type == "MatMul")
         weight = _plain_weight(product, output_transform)
-        plain = graph.op("Conv", x, weight, bias, name=product.name, pads=pads, dilations=dilations)
-        graph.replace(last.outputs[0], plain)
+        bias = np.resize(np.asarray(constant(bias)), len(weight))  # all phases have the same
+        attributes = {name: geometry[name] for name in ("pads", "dilations")}
+        plain = graph.op("Conv", x, weight, bias, name=product.name, **attributes)
+        if phases := geometry.get("phases"):
+            interleave(graph, plain, Phases(*phases), last.outputs[0])
+        else:
+            graph.replace(last.outputs[0], plain)
     graph.tidy()
 
 
@@ -119,10 +137,13 @@ def _plain_weight(product: Node, output_transform: Node) -> np.ndarray:
     kernels, a = constant(operands(product)[1]), constant(operands(output_transform)[0])
     assert kernels is not None and a is not None
     cells, _, inputs, _ = kernels.shape
-    points = a[1, : math.isqrt(cells) - 1]  # A's rows are their powers, so a stored layer says which it was made with
-    inverse = np.linalg.pinv(for_whole_tile(transforms(points.tolist()).g).astype(float)).astype(np.float32)
-    taps = (inverse @ kernels.reshape(cells, -1)).reshape(3, 3, *kernels.shape[1:])
-    return taps.transpose(2, 4, 3, 1, 0).reshape(-1, inputs, 3, 3)
+    side = math.isqrt(cells)
+    taps = side - math.isqrt(len(a)) + 1
+    points = a[1, : side - 1]  # A's rows are their powers, so a stored layer says which it was made with
+    g = for_whole_tile(transforms(points.tolist(), taps).g)
+    weight = np.linalg.pinv(g.astype(float)).astype(np.float32) @ kernels.reshape(cells, -1)
+    weight = weight.reshape(taps, taps, *kernels.shape[1:])
+    return weight.transpose(2, 4, 3, 1, 0).reshape(-1, inputs, taps, taps)
 
 
 def _steps_before(last: Node) -> list[Node]:
@@ -140,7 +161,7 @@ def _transformed_tiles(graph: Graph, layer: Layer, tile: int) -> Value:
     """B d B' for every tile, as (batch, cells, 1, tiles, channels). The cells are in column-major order."""
     x = operands(layer.node)[0]
     batch, channels, height, _ = shape(x)
-    side = tile + 2
+    side = math.isqrt(layer.cells(tile))
     down, across = (_along_axis(layer, axis, tile) for axis in (0, 1))
     if len(x.consumers()) > 1:
         # OpenVINO transposes a shared map by copying it twice, slowly. -x is a quick copy, and -B undoes it.
@@ -158,4 +179,4 @@ def _along_axis(layer: Layer, axis: int, tile: int) -> np.ndarray:
     """One matrix that pads a row or a column, cuts it into tiles, and applies B to each."""
     size = shape(operands(layer.node)[0])[2 + axis]
     picks = layer.inputs_read(axis, tile)[..., None] == np.arange(size)
-    return np.tensordot(transforms(POINTS[tile]).b, picks, axes=1).reshape(-1, size)
+    return np.tensordot(layer.transforms(tile).b, picks, axes=1).reshape(-1, size)

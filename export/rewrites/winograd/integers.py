@@ -14,7 +14,7 @@ from onnx_ir import Node, Value
 
 from ...graph import Graph, operands, shape
 from ..copying import own_copy
-from .tiles import POINTS, Layer, match, output_order, transforms
+from .tiles import Layer, match, output_order
 
 _TILE = 2
 _BLOCK = 512  # output channels that are finished together, while their products are still in the cache
@@ -38,11 +38,12 @@ def winograd_for_integers(graph: Graph, skip: Container[str | None] = ()) -> lis
 
 def pays(layer: Layer) -> bool:
     outputs, inputs = layer.weight.shape[:2]
-    return layer.tile_count(_TILE) >= _LEAST_TILES and inputs * outputs / (inputs + outputs) >= _LEAST_WIDTH
+    is_wide = inputs * outputs / (inputs + outputs) >= _LEAST_WIDTH
+    return layer.taps == 3 and is_wide and layer.tile_count(_TILE) >= _LEAST_TILES
 
 
 def rewrite(graph: Graph, layer: Layer) -> TiledLayer:
-    a, _, b = transforms(POINTS[_TILE])
+    a, _, b = layer.transforms(_TILE)
     # B's halves move to the weights, which leaves it whole numbers.
     factors = np.abs(b).max(axis=1)
     signs = np.rint(b / factors[:, None])

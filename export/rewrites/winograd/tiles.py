@@ -8,9 +8,15 @@ from onnx_ir import Node
 
 from ...graph import attribute, conv_weights, shape
 
-# For each side of a tile, where the polynomials are evaluated. Of all points, about these magnify rounding the least.
-# Larger tiles gain little, and cost precision and memory.
-POINTS = {2: (0, 1, -1), 3: (1 / 3, -1 / 3, 7 / 5, -7 / 5), 4: (0, 2 / 3, -2 / 3, 3 / 2, -3 / 2)}
+# For each number of inputs along a tile's side, where the polynomials are evaluated. Of all points, about these
+# magnify rounding the least. Larger tiles gain little, and cost precision and memory.
+POINTS = {4: (0, 1, -1), 5: (1 / 3, -1 / 3, 7 / 5, -7 / 5), 6: (0, 2 / 3, -2 / 3, 3 / 2, -3 / 2)}
+
+
+class Transforms(NamedTuple):
+    a: np.ndarray
+    g: np.ndarray
+    b: np.ndarray
 
 
 class Layer(NamedTuple):
@@ -22,6 +28,22 @@ class Layer(NamedTuple):
     pads: tuple[int, ...]
     dilations: tuple[int, ...]
 
+    @property
+    def taps(self) -> int:
+        """Along one side of the kernel."""
+        return self.weight.shape[2]
+
+    def tile_sides(self) -> list[int]:
+        """The outputs along a tile's side that there are points for."""
+        return [inputs - self.taps + 1 for inputs in POINTS]
+
+    def cells(self, tile: int) -> int:
+        """How many inputs one tile reads, which is also how many products it takes."""
+        return (tile + self.taps - 1) ** 2
+
+    def transforms(self, tile: int) -> Transforms:
+        return transforms(POINTS[tile + self.taps - 1], self.taps)
+
     def tile_starts(self, axis: int, tile: int) -> list[int]:
         """The first output of each tile. With dilation r, a tile takes every rth output."""
         size, step = shape(self.node.outputs[0])[2 + axis], self.dilations[axis]
@@ -32,43 +54,37 @@ class Layer(NamedTuple):
         return len(self.tile_starts(0, tile)) * len(self.tile_starts(1, tile))
 
     def inputs_read(self, axis: int, tile: int) -> np.ndarray:
-        """(tile + 2, tiles) positions along one axis. Those off the map are padding."""
+        """(inputs of a tile, tiles) positions along one axis. Those off the map are padding."""
         starts = np.array(self.tile_starts(axis, tile)) - self.pads[axis]
-        return starts + self.dilations[axis] * np.arange(tile + 2)[:, None]
+        return starts + self.dilations[axis] * np.arange(tile + self.taps - 1)[:, None]
 
     def kernels(self, tile: int, block: int) -> np.ndarray:
         """G g G' as (cells, blocks, inputs, block), for blocks of that many output channels."""
         outputs, inputs = self.weight.shape[:2]
-        g = for_whole_tile(transforms(POINTS[tile]).g)
-        kernels = g @ self.weight.swapaxes(2, 3).reshape(-1, 9).T
+        g = for_whole_tile(self.transforms(tile).g)
+        kernels = g @ self.weight.swapaxes(2, 3).reshape(-1, self.taps**2).T
         return kernels.reshape(-1, outputs // block, block, inputs).swapaxes(2, 3)
 
 
 def match(node: Node) -> Layer | None:
     weights = conv_weights(node)
     usual = {"group": 1, "strides": (1, 1), "auto_pad": "NOTSET"}
-    if weights is None or weights[0].shape[2:] != (3, 3):
+    if weights is None or weights[0].shape[2:] not in ((3, 3), (2, 2)):
         return None
     if any(attribute(node, name, value) != value for name, value in usual.items()):
         return None
     return Layer(node, *weights, attribute(node, "pads", (0,) * 4), attribute(node, "dilations", (1, 1)))
 
 
-class Transforms(NamedTuple):
-    a: np.ndarray
-    g: np.ndarray
-    b: np.ndarray
-
-
-def transforms(points: Sequence[float]) -> Transforms:
+def transforms(points: Sequence[float], taps: int) -> Transforms:
     """After Toom and Cook: evaluate two polynomials at these points and at infinity, and interpolate."""
 
     def evaluation(terms: int) -> np.ndarray:
         finite = np.vander(np.array(points, float), terms, increasing=True)
         return np.vstack([finite, np.eye(terms)[-1]])
 
-    tile = len(points) - 1
-    return Transforms(evaluation(tile).T, evaluation(3), np.linalg.inv(evaluation(tile + 2)).T)
+    inputs = len(points) + 1
+    return Transforms(evaluation(inputs - taps + 1).T, evaluation(taps), np.linalg.inv(evaluation(inputs)).T)
 
 
 def for_whole_tile(transform: np.ndarray) -> np.ndarray:
