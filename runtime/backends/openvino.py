@@ -19,6 +19,7 @@ from ..runner import IMAGE, SLOTS, GraphSpec, OneAtATime, Outputs, Runner
 from ..support.files import written_whole
 from ..support.pages import hand_back_pages
 from ..support.progress import log
+from .correlation import with_native_correlations
 from .deformable import with_native_deformable_layers
 from .openvino_products import with_products_as_convolutions
 from .openvino_repairs import widened, with_joins_as_sums, with_row_gathers, with_safe_norms
@@ -84,7 +85,9 @@ def _has_integers(model: Any) -> bool:
 
 
 def _compile(core: Any, graph: Path | bytes, settings: dict[str, Any]) -> Any:
-    model = with_row_gathers(with_native_deformable_layers(core.read_model(graph)))
+    model = core.read_model(graph)
+    for change in (with_native_deformable_layers, with_native_correlations, with_row_gathers):
+        model = change(model)
     if settings == _FLOAT_SETTINGS:
         model = widened(model)
     elif not _has_integers(model):

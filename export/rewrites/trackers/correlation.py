@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 from onnx_ir import Node, Value
 
+from ....runtime.backends.correlation import CORRELATION
 from ...graph import Graph, attribute, constant, noted, operands, shape, upstream
 
 # Notes on the nodes that take the two operands and give the result, by which `undo_correlation` finds them.
@@ -47,7 +48,7 @@ def correlation_as_products(graph: Graph) -> None:
 
     p is one small matrix product for each channel. This form is fast on a CPU too, where an FP32 folder may run.
     """
-    for correlation in _correlations(graph):
+    for number, correlation in enumerate(_correlations(graph)):
         channels, _, kernel_h, kernel_w = shape(correlation.kernel)
         out_h, out_w = shape(correlation.result)[2:]
         width = out_w + kernel_w - 1
@@ -59,7 +60,11 @@ def correlation_as_products(graph: Graph) -> None:
         products = graph.op("MatMul", columns, graph.op("Concat", *shifted, axis=2))
         products = graph.op("Reshape", products, [1, channels, kernel_w * out_h, width])
         terms = [graph.slice(products, {2: (c * out_h, (c + 1) * out_h), 3: (c, c + out_w)}) for c in range(kernel_w)]
-        graph.replace(correlation.result, noted(_sum(graph, terms), _RESULT + json.dumps(correlation.pads)))
+        y = noted(_sum(graph, terms), _RESULT + json.dumps(correlation.pads))
+        last = y.producer()
+        assert last
+        last.name = f"{number}{CORRELATION}"
+        graph.replace(correlation.result, y)
 
 
 def undo_correlation(graph: Graph) -> None:
