@@ -8,6 +8,7 @@ import numpy as np
 from ..errors import require
 
 _INSTRUCTION_CAPS = ("ONEDNN_MAX_CPU_ISA", "DNNL_MAX_CPU_ISA")
+_SHORT_ROW = 16  # values. Rows this short get a gather of their own kind, which crashes on a batch of one
 
 
 def widened(model: Any) -> Any:
@@ -68,7 +69,8 @@ def with_row_gathers(model: Any) -> Any:
             continue
         numbers = spread.get_node().input_value(0)
         batch, count, *channels = spread.shape
-        if list(numbers.shape) == [batch, count, 1] and list(rows.shape) == [batch, rows.shape[1], *channels]:
+        takes_whole_rows = list(numbers.shape) == [batch, count, 1] and list(rows.shape)[::2] == [batch, *channels]
+        if takes_whole_rows and channels[0] > _SHORT_ROW:
             node.output(0).replace(ops.gather(rows, ops.squeeze(numbers, 2), 1, batch_dims=1).output(0))
     return model
 

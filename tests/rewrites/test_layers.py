@@ -123,14 +123,26 @@ def test_openvino_joins_stored_rows_as_a_sum(axis, before, after):
     np.testing.assert_array_equal(compiled(feed)[0], run_graph(graph, feed))
 
 
-@pytest.mark.parametrize(("numbers_shape", "whole_rows"), [((2, 5, 1), True), ((2, 1, 3), False), ((1, 5, 1), False)])
-def test_openvino_gathers_whole_rows_where_the_numbers_are_only_spread_over_the_channels(numbers_shape, whole_rows):
+def openvino_gathers_whole_rows(batch, channels, numbers_shape):
+    """Its result must be right either way."""
     rng = np.random.default_rng(0)
-    feed = {"x": rng.standard_normal((2, 7, 3), "f"), "numbers": rng.integers(7, size=numbers_shape).astype("f")}
+    rows, numbers = rng.standard_normal((batch, 384, channels), "f"), rng.integers(384, size=numbers_shape)
+    feed = {"x": rows, "numbers": numbers.astype("f")}
     graph = one_node("Cast", feed, ["numbers"], to=int(DataType.INT32))
-    spread = graph.op("Expand", graph.outputs["y"], [2, 5, 3])
+    spread = graph.op("Expand", graph.outputs["y"], [batch, 100, channels])
     graph.set_outputs({"y": graph.op("GatherElements", graph.inputs["x"], spread, axis=1)})
     model = with_row_gathers(openvino.Core().read_model(graph.tidy().to_bytes()))
-    assert ("Gather" in {node.get_type_name() for node in model.get_ordered_ops()}) == whole_rows
     compiled = openvino.Core().compile_model(model, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
     np.testing.assert_array_equal(compiled(feed)[0], run_graph(graph, feed))
+    return "Gather" in {node.get_type_name() for node in model.get_ordered_ops()}
+
+
+@pytest.mark.parametrize("numbers_shape", [(2, 1, 24), (1, 100, 1)])
+def test_openvino_gathers_whole_rows_only_where_the_numbers_are_spread_over_the_channels_alone(numbers_shape):
+    assert not openvino_gathers_whole_rows(2, 24, numbers_shape)
+
+
+@pytest.mark.parametrize("batch", [1, 2])
+@pytest.mark.parametrize("channels", [1, 2, 8, 16, 17, 80])
+def test_openvino_gathers_long_rows_whole_and_does_not_crash_on_short_ones(batch, channels):
+    assert openvino_gathers_whole_rows(batch, channels, (batch, 100, 1)) == (channels > 16)
