@@ -29,16 +29,22 @@ def number_in(image):
 
 # Which frames of an .mpg get a stored time depends on their sizes, and so on the encoder's arithmetic.
 _SAME_ON_EVERY_PROCESSOR = {"flags": "+bitexact", "dct": "int", "idct": "simple"}
+_ENCODER_OPTIONS = {
+    "libx264": {"sc_threshold": "0", "preset": "veryfast"},
+    "mpeg4": {"sc_threshold": "0"},
+    "mpeg2video": {"sc_threshold": "0"} | _SAME_ON_EVERY_PROCESSOR,
+    "mjpeg": {},
+}
 
 
 def write_clip(path, ticks=range(300), codec="libx264", **container_options):
     """Frame n is shown at `ticks[n] / FPS` seconds. Every 30th is a keyframe."""
     with av.open(str(path), "w", container_options=container_options) as container:
-        stream = container.add_stream(codec, FPS, {"g": "30", "sc_threshold": "0", "preset": "veryfast"})
-        stream.width, stream.height = 160, 96
-        stream.pix_fmt = "yuvj420p" if codec == "mjpeg" else "yuv420p"
-        stream.codec_context.thread_count = 1
-        stream.codec_context.options |= _SAME_ON_EVERY_PROCESSOR if codec == "mpeg2video" else {}
+        stream = container.add_stream(codec, FPS, {"g": "30"} | _ENCODER_OPTIONS[codec])
+        encoder = stream.codec_context
+        encoder.width, encoder.height = 160, 96
+        encoder.pix_fmt = "yuvj420p" if codec == "mjpeg" else "yuv420p"
+        encoder.thread_count = 1
         for number, tick in enumerate(ticks):
             frame = av.VideoFrame.from_ndarray(numbered(number), "bgr24")
             frame.pts, frame.time_base = tick, Fraction(1, FPS)

@@ -43,12 +43,8 @@ def test_it_is_what_browsers_play_at_any_size_and_in_true_colours(tmp_path):
         video.add(Frame(picture, 0), picture)
     with av.open(str(tmp_path / "out.mp4")) as container:
         stream = container.streams.video[0]
-        assert (stream.codec_context.name, stream.pix_fmt, stream.width, stream.height) == (
-            "h264",
-            "yuv420p",
-            1282,
-            722,
-        )
+        codec = stream.codec_context
+        assert (codec.name, codec.pix_fmt, codec.width, codec.height) == ("h264", "yuv420p", 1282, 722)
         assert stream.frames == 1 and container.duration == pytest.approx(av.time_base / FPS)
     with open_source(tmp_path / "out.mp4") as source:
         assert np.abs(source.peek().image - picture[0, 0].astype(int)).max() <= 4

@@ -81,6 +81,16 @@ def test_a_longer_sound_track_is_no_damage(tmp_path, clip):
         container.mux([*audio.encode(samples), *audio.encode()])
     frames, problems = read_all(tmp_path / "sound.mkv")
     assert len(frames) == 300 and problems == []
+    (tmp_path / "cut.mkv").write_bytes(cut((tmp_path / "sound.mkv").read_bytes(), 0.9))
+    assert "truncated" in read_all(tmp_path / "cut.mkv")[1][-1]
+
+
+def test_tags_need_not_be_utf8(tmp_path, clip):
+    content = clip("mjpeg.avi").read_bytes()
+    assert content.count(b"Lavf") == 1
+    (tmp_path / "tagged.avi").write_bytes(content.replace(b"Lavf", "Café".encode("latin-1")))
+    frames, problems = read_all(tmp_path / "tagged.avi")
+    assert len(frames) == 300 and problems == []
 
 
 def test_joined_recordings_keep_counting(tmp_path, clip):
@@ -220,6 +230,7 @@ def web(clip):
 
 
 @pytest.mark.parametrize("kind", ["index-first.mp4", "index-last.mp4", "clip.mkv", "clip.ts", "mjpeg.avi"])
+@pytest.mark.filterwarnings("error::UserWarning")
 def test_a_file_behind_an_address_is_a_file(web, clip, kind):
     with open_source(f"{web}/{clip(kind).name}") as source:
         frames = list(source)

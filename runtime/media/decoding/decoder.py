@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import IO
+from typing import IO, Any
 
 import av
 import numpy as np
@@ -22,6 +22,8 @@ from .timeline import Timeline
 
 # "sortdts" makes the AVI reader follow the file's index, which keeps the frames' numbers past damage.
 _OPTIONS = {"fflags": "+sortdts"}
+# PyAV before 19, which is all that Python 3.10 has, refuses a file whose tags are not UTF-8 unless it is told not to.
+_ANY_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if int(av.__version__.partition(".")[0]) < 19 else {}
 _TEXT_FORMATS = ("tty", "bin", "xbin", "adf", "idf")  # FFmpeg would draw a text file as a video
 _MOST_LIVE_PIXELS_ON_ONE_THREAD = 1920 * 1088
 _CLOCK_RESET_SECONDS = 1
@@ -44,7 +46,7 @@ def open_container(
     options: dict[str, str] | None = None,
 ) -> InputContainer:
     options = _OPTIONS | (options or {})
-    return av.open(location, "r", format, container_options=options, timeout=timeout, metadata_errors="replace")
+    return av.open(location, "r", format, container_options=options, timeout=timeout, **_ANY_TAGS)
 
 
 class Decoder(Closing):
@@ -77,7 +79,7 @@ class Decoder(Closing):
         self._converter.close()
 
     def file_frames(self, report: Callable[[str], None]) -> Iterator[Arrival]:
-        self.stream.thread_type = "AUTO"
+        self.stream.codec_context.thread_type = "AUTO"
         timeline = Timeline(1 / self.fps, lambda damage: report(f"{self._name} {damage}"))
         broke_off = False
         try:
@@ -103,7 +105,7 @@ class Decoder(Closing):
         """Raises FFmpeg's error if the connection fails, and TimeoutError if no video comes for `timeout` seconds."""
         codec = self.stream.codec_context
         is_large = codec.width * codec.height > _MOST_LIVE_PIXELS_ON_ONE_THREAD
-        self.stream.thread_type = "AUTO" if is_large else "SLICE"  # each thread for whole frames adds a frame's delay
+        codec.thread_type = "AUTO" if is_large else "SLICE"  # each thread for whole frames adds a frame's delay
         timeline = Timeline(1 / self.fps, lambda damage: report(f"Since it connected, {self._name} {damage}"))
         has_begun = False  # what comes before the first keyframe cannot be decoded, and is no damage
         deadline = time.monotonic() + timeout

@@ -15,6 +15,7 @@ _TS_STORED_PER_BYTE = 192 / 184  # a camcorder's; other files have a little less
 _MOST_TS_BYTES_BETWEEN_PACKETS = 1500
 _MOST_ERRORS_IN_A_ROW = 100
 _DURATION_SLACK_SECONDS = 0.1
+_MOST_LEAD_IN_PACKETS = 3  # of silence, with which a sound encoder starts. A stated duration may include them
 
 
 def format_of(container: InputContainer) -> str:
@@ -31,6 +32,7 @@ class PacketReader:
         self._last_start_byte = 0
         self._end_byte: int | None = None  # of the last packet of any stream
         self._end_seconds = 0.0
+        self._longest_sound_packet_seconds = 0.0
 
     def stated_count(self) -> int | None:
         """Exact for MP4, and otherwise an estimate."""
@@ -67,7 +69,9 @@ class PacketReader:
         if self._format == "mpegts":
             return size > 0 and all((size - self._last_start_byte) % block for block in _TS_BLOCK_SIZES)
         if self._format in _PACKED_FORMATS:
-            return self._stated_seconds() - self._end_seconds > max(_DURATION_SLACK_SECONDS, 2 / self._fps)
+            lead_in = _MOST_LEAD_IN_PACKETS * self._longest_sound_packet_seconds
+            slack = max(_DURATION_SLACK_SECONDS, 2 / self._fps, lead_in)
+            return self._stated_seconds() - self._end_seconds > slack
         return False
 
     def _stated_seconds(self) -> float:
@@ -97,6 +101,9 @@ class PacketReader:
             stored = int(packet.size * _TS_STORED_PER_BYTE) if self._format == "mpegts" else packet.size
             self._last_start_byte = packet.pos
             self._end_byte = max(self._end_byte or 0, packet.pos) + stored
+        if packet.stream.type == "audio" and packet.duration and packet.time_base:
+            seconds = float(packet.duration * packet.time_base)
+            self._longest_sound_packet_seconds = max(self._longest_sound_packet_seconds, seconds)
         start = packet.dts if packet.pts is None else packet.pts
         if start is not None and packet.time_base:
             self._end_seconds = max(self._end_seconds, float((start + (packet.duration or 0)) * packet.time_base))

@@ -24,10 +24,10 @@ from ..decoding.decoder import Arrival, Decoder, open_container
 from . import live
 from .live import ConnectionFailed
 
-_OPTIONS = {
+_OPTIONS = {"analyzeduration": "1000000"}  # microseconds; frames grow stale while FFmpeg studies them
+_RTSP_OPTIONS = _OPTIONS | {
     "rtsp_flags": "prefer_tcp",  # UDP loses packets whenever this machine is busy
     "allowed_media_types": "video",
-    "analyzeduration": "1000000",  # microseconds; frames grow stale while FFmpeg studies them
 }
 _LASTING_CAUSES = {
     HTTPUnauthorizedError: "the user name or password is wrong or missing (401)",
@@ -94,9 +94,10 @@ def _download(address: str, file: IO[bytes]) -> InputContainer:
 
 
 def _connect(address: str, *, format: str | None = None) -> InputContainer:
+    options = _RTSP_OPTIONS if address.startswith("rtsp") else _OPTIONS
     started = time.monotonic()
     try:
-        return open_container(address, format=format, timeout=live.TIMEOUT_SECONDS, options=_OPTIONS)
+        return open_container(address, format=format, timeout=live.TIMEOUT_SECONDS, options=options)
     except FFmpegError as error:
         timed_out = time.monotonic() - started >= live.TIMEOUT_SECONDS
         failure = _silence() if timed_out else _explained(error)
