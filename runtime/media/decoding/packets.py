@@ -101,7 +101,7 @@ class PacketReader:
             stored = int(packet.size * _TS_STORED_PER_BYTE) if self._format == "mpegts" else packet.size
             self._last_start_byte = packet.pos
             self._end_byte = max(self._end_byte or 0, packet.pos) + stored
-        if packet.stream.type == "audio" and packet.duration and packet.time_base:
+        if isinstance(packet.stream, av.AudioStream) and packet.duration and packet.time_base:
             seconds = float(packet.duration * packet.time_base)
             self._longest_sound_packet_seconds = max(self._longest_sound_packet_seconds, seconds)
         start = packet.dts if packet.pts is None else packet.pts
