@@ -10,6 +10,7 @@ from ..errors import BackendError, first_line, require
 from ..model.folder import ModelFolder
 from ..runner import IMAGE, SLOTS, GraphSpec, OneAtATime, Outputs, Runner
 from ..support.hardware import usable_cores
+from ..support.pages import hand_back_freed_memory
 
 _CUDA = "CUDAExecutionProvider"
 _UNWANTED = [
@@ -117,7 +118,12 @@ def open_runners(folder: ModelFolder, gpu: bool, build: bool, *, literal: bool =
     manifest = folder.manifest
     heavy = any(map(folder.weights, manifest.roles))
     session = {"literal": literal, "tf32": manifest.precision != "fp32", "heavy": heavy}
-    return {role: OnnxRunner(spec, folder.graph(role), gpu, **session) for role, spec in manifest.graphs.items()}
+    runners: dict[str, Runner] = {
+        role: OnnxRunner(spec, folder.graph(role), gpu, **session) for role, spec in manifest.graphs.items()
+    }
+    if heavy:
+        hand_back_freed_memory()
+    return runners
 
 
 def open_float_runners(folder: ModelFolder, gpu: bool) -> dict[str, Runner]:

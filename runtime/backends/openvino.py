@@ -17,7 +17,7 @@ from ..errors import BackendError, require
 from ..model.folder import ENGINES, ModelFolder, sha256
 from ..runner import IMAGE, SLOTS, GraphSpec, OneAtATime, Outputs, Runner
 from ..support.files import written_whole
-from ..support.pages import hand_back_pages
+from ..support.pages import hand_back_freed_memory, hand_back_pages
 from ..support.progress import log
 from .correlation import with_native_correlations
 from .deformable import with_native_deformable_layers
@@ -120,6 +120,7 @@ def _open(core: Any, folder: ModelFolder, settings: dict[str, Any], role: str) -
         with _importing:
             compiled = _compile(core, folder.graph(role), settings)
             hand_back_pages(weights)
+            hand_back_freed_memory()
         return OpenVinoRunner(spec, compiled)
     key = machine_key(probe(False), settings, folder.graph_hash(role))[:12]
     stem = folder.path / ENGINES / f"{role}_openvino_{key}"

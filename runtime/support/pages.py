@@ -1,7 +1,8 @@
-"""Freeing the memory of a file that a library has mapped, read once, and copied from."""
+"""Giving back the memory that a library needed only to load a heavy graph."""
 
 import ctypes
 import mmap
+import platform
 from pathlib import Path
 
 _MAPPINGS = Path("/proc/self/maps")
@@ -17,3 +18,9 @@ def hand_back_pages(file: Path) -> None:
         if line.endswith(ending) and b"w" not in permissions:
             start, end = (int(address, 16) for address in addresses.split(b"-"))
             ctypes.CDLL(None).madvise(ctypes.c_void_p(start), ctypes.c_size_t(end - start), mmap.MADV_DONTNEED)
+
+
+def hand_back_freed_memory() -> None:
+    """glibc keeps what a program has freed, unless it is asked."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)

@@ -28,7 +28,7 @@ def test_any_geometry_gives_the_same_maps_and_comes_back(seed, kernel):
     name, weight = plain.name, conv_weights(plain)[0]
 
     layer = tiles.match(plain)
-    floats.rewrite(graph, layer, layer.tile_sides()[seed % 3])
+    floats.rewrite(graph, layer, layer.tile_sides()[seed // 2 % 4])
     assert not graph.tidy().nodes("Conv")
     np.testing.assert_allclose(run_graph(graph, feed), expected, atol=1e-5 * np.abs(expected).max())
 
@@ -118,6 +118,12 @@ def test_only_wide_layers_are_chosen(x_shape, outputs, attributes, chosen):
     graph, _ = convolution(x_shape, outputs, **attributes)
     floats.winograd_where_faster(graph)
     assert bool(graph.tidy().nodes("MatMul")) == chosen
+
+
+@pytest.mark.parametrize(("side", "tile"), [(25, 5), (29, 4), (32, 4)])
+def test_the_largest_tile_is_taken_only_where_it_saves_much(side, tile):
+    graph, _ = convolution((1, 256, side, side), 256, pads=(1, 1, 1, 1))
+    assert floats.best_tile(tiles.match(*graph.nodes("Conv"))) == tile
 
 
 def test_our_points_round_less_than_the_usual_ones(monkeypatch):

@@ -18,6 +18,7 @@ _FIRST, _LAST = "winograd input", "winograd result "  # notes on a layer's nodes
 _COST_OF_A_WEIGHT = 12  # each one is fetched from memory on every run
 _COST_OF_A_TRANSFORMED_VALUE = 110
 _WORTHWHILE = 0.85  # of the plain layer's cost
+_SURCHARGE_ON_THE_LARGEST = 1.25  # that tile rounds twice as much as the next, so it must save a fifth more
 
 
 def winograd_in_search_graph(graph: Graph) -> None:
@@ -54,7 +55,8 @@ def best_tile(layer: Layer) -> int | None:
         tiles = batch * layer.tile_count(side)
         products = inputs * outputs * (tiles + _COST_OF_A_WEIGHT)
         transforms = (inputs + outputs) * tiles * _COST_OF_A_TRANSFORMED_VALUE
-        return layer.cells(side) * (products + transforms)
+        surcharge = _SURCHARGE_ON_THE_LARGEST if side == max(layer.tile_sides()) else 1
+        return layer.cells(side) * (products + transforms) * surcharge
 
     side = min(layer.tile_sides(), key=cost)
     return side if cost(side) < _WORTHWHILE * layer.weight.size * batch * height * width else None

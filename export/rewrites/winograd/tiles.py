@@ -10,7 +10,12 @@ from ...graph import attribute, conv_weights, shape
 
 # For each number of inputs along a tile's side, where the polynomials are evaluated. Of all points, about these
 # magnify rounding the least. Larger tiles gain little, and cost precision and memory.
-POINTS = {4: (0, 1, -1), 5: (1 / 3, -1 / 3, 7 / 5, -7 / 5), 6: (0, 2 / 3, -2 / 3, 3 / 2, -3 / 2)}
+POINTS = {
+    4: (0, 1, -1),
+    5: (1 / 3, -1 / 3, 7 / 5, -7 / 5),
+    6: (0, 2 / 3, -2 / 3, 3 / 2, -3 / 2),
+    7: (2 / 7, -2 / 7, 6 / 7, -6 / 7, 7 / 4, -7 / 4),
+}
 
 
 class Transforms(NamedTuple):
