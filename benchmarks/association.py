@@ -6,7 +6,7 @@ That package brings its own OpenCV, so run this in an environment of its own:
     python -m anchorless.benchmarks.association MOT_FOLDER
 """
 
-import importlib
+import importlib.util
 import sys
 import time
 from collections.abc import Callable, Sequence
@@ -71,4 +71,6 @@ def compare(root: Path) -> None:
 
 
 if __name__ == "__main__":
+    if importlib.util.find_spec("trackers") is None:
+        sys.exit("This needs the package `trackers`. In an environment of its own, run: pip install trackers")
     compare(Path(sys.argv[1]))
