@@ -157,6 +157,7 @@ def tracker_frames(shared):
 
 
 def assert_first_maps(model, shared, name):
+    """SiamBAN's stored `loc` is itself 9.3e-4 from a run in double precision, so any change of rounding can fail it."""
     frames, target = tracker_frames(shared), Target.from_xywh(190, 130, 90, 70)
     probe = {"template": np.empty((127, 127, 3), np.uint8), "image": np.empty((255, 255, 3), np.uint8)}
     for frame, patch in zip(frames, probe.values(), strict=False):

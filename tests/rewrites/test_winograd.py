@@ -139,6 +139,14 @@ def test_our_points_round_less_than_the_usual_ones(monkeypatch):
     assert ours < 0.8 * error()
 
 
+def test_the_weights_are_rounded_only_once_so_that_every_machine_writes_the_same():
+    graph, _ = convolution((1, 64, 9, 9), 64)
+    layer = tiles.match(*graph.nodes("Conv"))
+    g = layer.transforms(4).g
+    exact = np.einsum("ar,bc,oirc->baio", g, g, layer.weight.astype(float)).reshape(36, 1, 64, 64)
+    np.testing.assert_array_equal(layer.kernels(4, 64), exact.astype(np.float32))
+
+
 def test_a_layer_that_was_stored_with_other_points_comes_back(monkeypatch):
     graph, _ = convolution((1, 6, 9, 9), 6)
     weight, _ = conv_weights(*graph.nodes("Conv"))

@@ -13,7 +13,7 @@ from ...graph import attribute, conv_weights, shape
 POINTS = {
     4: (0, 1, -1),
     5: (1 / 3, -1 / 3, 7 / 5, -7 / 5),
-    6: (0, 2 / 3, -2 / 3, 3 / 2, -3 / 2),
+    6: (0, 5 / 8, -5 / 8, 3 / 2, -3 / 2),
     7: (2 / 7, -2 / 7, 6 / 7, -6 / 7, 7 / 4, -7 / 4),
 }
 
@@ -66,8 +66,10 @@ class Layer(NamedTuple):
     def kernels(self, tile: int, block: int) -> np.ndarray:
         """G g G' as (cells, blocks, inputs, block), for blocks of that many output channels."""
         outputs, inputs = self.weight.shape[:2]
-        g = for_whole_tile(self.transforms(tile).g)
-        kernels = g @ self.weight.swapaxes(2, 3).reshape(-1, self.taps**2).T
+        g = self.transforms(tile).g
+        # In double precision. In single, the rounding would depend on how many threads this machine has.
+        by_tap = self.weight.swapaxes(2, 3).reshape(-1, self.taps**2).astype(float)
+        kernels = np.stack([(by_tap @ shares).astype(np.float32) for shares in np.kron(g, g)])
         return kernels.reshape(-1, outputs // block, block, inputs).swapaxes(2, 3)
 
 
