@@ -1,13 +1,14 @@
 """Gives OpenVINO a tracker's depthwise convolution back, where a graph for TensorRT spells it out as products.
 
-Its own is ten times as fast as the steps are. They are written by `export/rewrites/trackers/correlation.py`.
+Its own is faster than the steps are. They are written by `export/rewrites/trackers/correlation.py`.
 """
 
 from typing import Any
 
 from ..errors import require
 
-CORRELATION = ".correlation"  # ends the name of the last of those steps
+# It ends the name of the last of those steps, and must be unlike the name of any layer of a user's own.
+CORRELATION = ".correlation_as_products"
 
 
 def with_native_correlations(model: Any) -> Any:

@@ -85,6 +85,21 @@ def test_a_longer_sound_track_is_no_damage(tmp_path, clip):
     assert "truncated" in read_all(tmp_path / "cut.mkv")[1][-1]
 
 
+def test_a_long_sound_packet_does_not_hide_a_cut(tmp_path, clip):
+    with av.open(str(clip("clip.mkv"))) as original, av.open(str(tmp_path / "sound.mkv"), "w") as container:
+        video = container.add_stream_from_template(original.streams[0])
+        audio = container.add_stream("pcm_s16le", 8000, layout="mono")
+        samples = av.AudioFrame.from_ndarray(np.zeros((1, 8000 * 2), np.int16), "s16", "mono")
+        samples.sample_rate, samples.pts = 8000, 0
+        container.mux(audio.encode(samples))
+        for packet in original.demux():
+            if packet.size:
+                packet.stream = video
+                container.mux(packet)
+    (tmp_path / "cut.mkv").write_bytes(cut((tmp_path / "sound.mkv").read_bytes(), 0.9))
+    assert "truncated" in read_all(tmp_path / "cut.mkv")[1][-1]
+
+
 def test_tags_need_not_be_utf8(tmp_path, clip):
     content = clip("mjpeg.avi").read_bytes()
     assert content.count(b"Lavf") == 1

@@ -51,3 +51,11 @@ def test_openvino_runs_the_products_as_its_own_convolution(kernel, pads):
     assert "GroupConvolution" in kinds and "MatMul" not in kinds
     found = core.compile_model(model, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})(feed)[0]
     np.testing.assert_allclose(found, -expected, atol=1e-4)
+
+
+def test_openvino_leaves_a_users_own_layer_called_correlation_alone():
+    feed = {"x": np.ones((1, 2, 3, 3), np.float32)}
+    graph = one_node("Conv", feed, ["x", np.ones((2, 2, 1, 1))], name="head.correlation")
+    graph.set_outputs({"negated": graph.op("Neg", graph.outputs["y"])})
+    model = with_native_correlations(openvino.Core().read_model(graph.tidy().to_bytes()))
+    assert "Convolution" in {node.get_type_name() for node in model.get_ordered_ops()}

@@ -16,6 +16,7 @@ _MOST_TS_BYTES_BETWEEN_PACKETS = 1500
 _MOST_ERRORS_IN_A_ROW = 100
 _DURATION_SLACK_SECONDS = 0.1
 _MOST_LEAD_IN_PACKETS = 3  # of silence, with which a sound encoder starts. A stated duration may include them
+_MOST_LEAD_IN_SECONDS = 0.4
 
 
 def format_of(container: InputContainer) -> str:
@@ -69,7 +70,7 @@ class PacketReader:
         if self._format == "mpegts":
             return size > 0 and all((size - self._last_start_byte) % block for block in _TS_BLOCK_SIZES)
         if self._format in _PACKED_FORMATS:
-            lead_in = _MOST_LEAD_IN_PACKETS * self._longest_sound_packet_seconds
+            lead_in = min(_MOST_LEAD_IN_PACKETS * self._longest_sound_packet_seconds, _MOST_LEAD_IN_SECONDS)
             slack = max(_DURATION_SLACK_SECONDS, 2 / self._fps, lead_in)
             return self._stated_seconds() - self._end_seconds > slack
         return False
